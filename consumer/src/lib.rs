@@ -1,0 +1,1 @@
+//! Dedup and ordered writes.

@@ -1,0 +1,3 @@
+//! Payloads and files to readings.
+
+pub mod time;

@@ -1,0 +1,1 @@
+//! Kafka and the schema registry, set up so that no promise breaks.

@@ -1,0 +1,1 @@
+//! MQTT 3.1.1 and 5 connections, for listeners and clients alike.

@@ -1,0 +1,1 @@
+//! Where readings rest: SQLite or CQL behind one trait.

@@ -1,0 +1,1 @@
+//! The Avro schemas and their codec.

@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# Fetches the named servers and tools into the cache, once for each version of their recipe.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=tests/servers/common.sh
+source "$here/common.sh"
+
+fetch_jars() {
+    need java default-jdk-headless
+    need mvn maven
+    cp -r "$here/$1/." .
+    mvn -B -q dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=lib
+}
+
+fetch_registry() {
+    need mvn maven
+    cp -r "$here/registry/." .
+    mvn -B -q package
+}
+
+fetch_mosquitto() {
+    if command -v micromamba >/dev/null; then
+        micromamba create -q -y -p "$PWD/env" -c conda-forge mosquitto=2.0.20
+    else
+        PATH=$PATH:/usr/sbin need mosquitto mosquitto
+    fi
+}
+
+fetch_python() {
+    need python3 python3
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    python3 -m venv .
+    bin/pip install -q --disable-pip-version-check -r "$here/../clients/requirements.txt"
+}
+
+fetch_bento() {
+    need go golang-go
+    cp "$here/../peers/bento/main.go" .
+    go mod init bento
+    go get github.com/warpstreamlabs/bento@v1.20.0
+    go build -mod=mod -o bento .
+}
+
+fetch_telegraf() {
+    need go golang-go
+    local module=github.com/influxdata/telegraf plugins
+    plugins=inputs.mqtt_consumer,inputs.file,outputs.kafka,outputs.sql,outputs.file,outputs.discard
+    plugins+=,parsers.json,parsers.json_v2,parsers.xpath,parsers.influx,serializers.json,serializers.influx
+    go mod init telegraf
+    go get "$module@v1.39.3"
+    go build -mod=mod -tags "custom,$plugins" -o telegraf "$module/cmd/telegraf"
+}
+
+for name in "$@"; do
+    case $name in
+        kafka | cassandra | hivemq) fetch=fetch_jars inputs=("$here/$name/pom.xml") ;;
+        registry) fetch=fetch_registry inputs=("$here/registry/pom.xml") ;;
+        python) fetch=fetch_python inputs=("$here/../clients/requirements.txt") ;;
+        mosquitto | bento | telegraf) fetch=fetch_$name inputs=(/dev/null) ;;
+        *) fail "there is no recipe for $name" ;;
+    esac
+    recipe=$({ declare -f "$fetch"; cat "${inputs[@]}"; } | cksum)
+    [[ $(cat "$cache/$name/.recipe" 2>/dev/null) == "$recipe" ]] && continue
+    echo "fetching $name into $cache" >&2
+    rm -rf "${cache:?}/$name"
+    mkdir -p "$cache/$name"
+    (cd "$cache/$name" && "$fetch" "$name")
+    echo "$recipe" >"$cache/$name/.recipe"
+done
