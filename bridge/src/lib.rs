@@ -1,1 +1,26 @@
-//! MQTT to a sink.
+//! MQTT to a sink. There are two ways in, a listener and a subscription, and one path onward.
+//! No message is acknowledged before the sink holds it durably, as readings or in quarantine.
+
+mod broker_drops;
+mod inflow;
+mod listener;
+mod session;
+mod sessions;
+mod subscriber;
+
+use std::sync::Arc;
+
+use gapless_decode::Decoder;
+use gapless_model::Sink;
+
+pub use listener::listen;
+pub use subscriber::subscribe;
+
+/// The path onward.
+#[derive(Clone)]
+pub struct Onward {
+    /// Turns messages into readings.
+    pub decoder: Arc<Decoder>,
+    /// Keeps them.
+    pub sink: Arc<dyn Sink>,
+}

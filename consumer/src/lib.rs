@@ -1,1 +1,17 @@
-//! Dedup and ordered writes.
+//! Dedup and ordered writes: the same [`Ingest`] behind a Kafka partition, or behind a sink in this process.
+
+mod dedup;
+#[cfg(feature = "kafka")]
+mod group;
+mod ingest;
+mod local;
+mod memory;
+mod runs;
+#[cfg(feature = "kafka")]
+mod worker;
+
+#[cfg(feature = "kafka")]
+pub use group::consume;
+pub use ingest::Ingest;
+pub use local::LocalSink;
+pub use memory::{DedupSettings, Memory};

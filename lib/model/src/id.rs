@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::{Serialize, Serializer};
 use sha2::{Digest as _, Sha256};
 
-use crate::{NAME_BYTES_MAX, Reason, Refusal};
+use crate::{NAME_BYTES_MAX, Reason, Refusal, Timestamp};
 
 /// A device's name: 1 to [`NAME_BYTES_MAX`] bytes with no control characters. It may hold `/`, `+` and `#`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -53,6 +53,38 @@ pub type EventId = Digest;
 
 /// A quarantined item's identity.
 pub type QuarantineId = Digest;
+
+impl QuarantineId {
+    /// The least id of an item that arrived in this millisecond.
+    pub fn first_at(time: Timestamp) -> Self {
+        Self(((time.millis().max(0) as u128) << 80).to_be_bytes())
+    }
+
+    /// The millisecond in which the item with this id arrived.
+    pub fn arrived_at(self) -> Timestamp {
+        Timestamp::from_millis((u128::from_be_bytes(self.0) >> 80) as i64)
+    }
+}
+
+impl FromStr for Digest {
+    type Err = Refusal;
+
+    fn from_str(hex: &str) -> Result<Self, Refusal> {
+        match u128::from_str_radix(hex, 16) {
+            Ok(bits) if hex.len() == 32 => Ok(Self(bits.to_be_bytes())),
+            _ => Err(Refusal::malformed(format!("{hex:?} is not an id of 32 hex digits"))),
+        }
+    }
+}
+
+impl Digest {
+    /// The digest of any bytes.
+    pub fn of(bytes: &[u8]) -> Self {
+        let mut canonical = Canonical::default();
+        canonical.sized(bytes);
+        canonical.finish()
+    }
+}
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
-use crate::{Field, Quality, Reading, TimeSource, Value};
+use crate::{Field, Reading, TimeSource, Value};
 
 impl Serialize for Value {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -27,12 +27,11 @@ impl Serialize for Values<'_> {
     }
 }
 
-struct Doubts<'a>(&'a [Field]);
+struct Doubts<'a>(&'a Reading);
 
 impl Serialize for Doubts<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let doubted = self.0.iter().filter(|field| field.quality != Quality::Good);
-        serializer.collect_map(doubted.map(|field| (&field.name, field.quality.as_str())))
+        serializer.collect_map(self.0.doubts().map(|(name, quality)| (name, quality.as_str())))
     }
 }
 
@@ -42,8 +41,8 @@ impl Serialize for Reading {
         map.serialize_entry("device", self.device())?;
         map.serialize_entry("collected_at", &self.collected_at())?;
         map.serialize_entry("values", &Values(self.fields()))?;
-        if self.fields().iter().any(|field| field.quality != Quality::Good) {
-            map.serialize_entry("quality", &Doubts(self.fields()))?;
+        if self.doubts().next().is_some() {
+            map.serialize_entry("quality", &Doubts(self))?;
         }
         if let Some(message_id) = self.message_id() {
             map.serialize_entry("message_id", message_id)?;

@@ -1,5 +1,6 @@
 //! The reading, its identity, and the traits between parts. Nothing here does I/O.
 
+mod columns;
 mod id;
 mod json;
 mod quarantine;

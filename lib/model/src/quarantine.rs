@@ -147,8 +147,8 @@ pub struct Quarantined {
     pub refusal: Refusal,
     /// What was done with it.
     pub action: Action,
-    /// The gateway that collected it, if any.
-    pub origin: Option<Origin>,
+    /// The device and the gateway's number for it, if a gateway collected it.
+    pub origin: Option<(DeviceId, Origin)>,
 }
 
 impl Quarantined {
@@ -166,19 +166,17 @@ impl Quarantined {
         }
     }
 
-    /// The hash of its topic, bytes, and origin or stamp, so that a replay from Kafka never doubles it.
+    /// The millisecond of its stamp, then a hash of its topic, bytes and stamp. So a replay from Kafka never
+    /// doubles it, ids sort by time, and an id alone finds its row.
     pub fn id(&self) -> QuarantineId {
         let mut canonical = Canonical::default();
         canonical.sized(self.topic.as_bytes());
         canonical.sized(&self.payload);
-        let (gateway, first, second) = match &self.origin {
-            Some(origin) => (origin.gateway.as_str(), origin.epoch, origin.sequence_no),
-            None => ("", self.arrival.at.0, self.arrival.nonce),
-        };
-        canonical.sized(gateway.as_bytes());
-        canonical.fixed(first.to_be_bytes());
-        canonical.fixed(second.to_be_bytes());
-        canonical.finish()
+        canonical.fixed(self.arrival.at.0.to_be_bytes());
+        canonical.fixed(self.arrival.nonce.to_be_bytes());
+        let mut id = canonical.finish();
+        id.0[..6].copy_from_slice(&QuarantineId::first_at(self.arrival.at).0[..6]);
+        id
     }
 
     /// The message as it first arrived, to decode again.

@@ -29,20 +29,6 @@ impl Field {
     pub fn good(name: impl Into<CompactString>, value: Value) -> Self {
         Self { name: name.into(), value: Some(value), quality: Quality::Good }
     }
-
-    /// Sets the quality of the named fields, adding a field with no value where there is none of that name.
-    pub fn apply_quality(fields: &mut Vec<Self>, qualities: impl IntoIterator<Item = (CompactString, Quality)>) {
-        let valued = fields.len();
-        for (index, (name, quality)) in qualities.into_iter().enumerate() {
-            if index == 0 {
-                fields.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-            }
-            match fields[..valued].binary_search_by(|field| field.name.cmp(&name)) {
-                Ok(found) => fields[found].quality = quality,
-                Err(_) => fields.push(Self { name, value: None, quality }),
-            }
-        }
-    }
 }
 
 /// How a reading got its time.
@@ -62,7 +48,7 @@ pub enum TimeSource {
 words!(TimeSource { Source = "source", Arrival = "arrival", Corrected = "corrected", Estimated = "estimated" });
 
 /// Which gateway collected a reading, and its place in that gateway's count for the device.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Origin {
     /// The gateway.
     pub gateway: GatewayId,

@@ -1,1 +1,119 @@
-//! Where readings rest: SQLite or CQL behind one trait.
+//! Where readings rest: SQLite or CQL behind the same traits.
+//! - A write that returns is durable, and any write may be repeated.
+//! - Nothing is incremented, so a replay, or a consumer that wakes after losing its partition, does no harm.
+
+#[cfg(feature = "cql")]
+pub mod cql;
+mod keys;
+mod quarantine;
+mod query;
+mod settings;
+pub mod sqlite;
+
+use std::{ops::Range, sync::Arc};
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use gapless_model::{Batch, DeviceId, QuarantineId, Reading, Refusal, Timestamp};
+
+pub use keys::{KeyRun, Progress, SequenceRange, Window};
+pub use quarantine::{QuarantineEntry, Status};
+pub use query::{latest, readings};
+pub use settings::{Layout, StoreSettings};
+
+/// Why the store did not do as asked.
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    /// It may work later. A write may or may not have landed.
+    #[error("{0}")]
+    Unavailable(String),
+    /// It will not work until someone changes a setting or the store.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl StoreError {
+    /// Whether waiting may help.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unavailable(_))
+    }
+
+    fn damaged(cause: impl std::fmt::Display) -> Self {
+        Self::Unusable(format!("a stored row is damaged: {cause}"))
+    }
+
+    fn from_later_release(found: usize, known: usize) -> Self {
+        Self::Unusable(format!("the store has schema version {found} and this gapless knows up to {known}; upgrade it"))
+    }
+}
+
+impl From<Refusal> for StoreError {
+    fn from(refusal: Refusal) -> Self {
+        Self::damaged(refusal)
+    }
+}
+
+/// The outcome of a call to the store.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// Rows, a page at a time. A page may be empty.
+pub type Pages<T> = BoxStream<'static, Result<Vec<T>>>;
+
+/// Whether a write may rely on what is remembered of earlier ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    /// What was written is still there.
+    Memory,
+    /// Rows may have been lost, as after a restore, so everything is written again.
+    Nothing,
+}
+
+/// What ingest needs.
+#[async_trait]
+pub trait Writes: Send + Sync {
+    /// The bucket width and retention in force.
+    fn layout(&self) -> Layout;
+
+    /// Writes each device's readings in the order given, and the quarantined items.
+    async fn write(&self, batch: Arc<Batch>, trust: Trust, now: Timestamp) -> Result<()>;
+
+    /// Records the keys of readings that are already durable.
+    async fn write_keys(&self, runs: Arc<[KeyRun]>, now: Timestamp) -> Result<()>;
+
+    /// Every run of keys in a window.
+    async fn keys(&self, window: &Window) -> Result<Vec<KeyRun>>;
+
+    /// How far each partition of a group has got.
+    async fn progress(&self, group: &str) -> Result<Vec<Progress>>;
+
+    /// Records how far a partition has got.
+    async fn write_progress(&self, group: &str, progress: &Progress) -> Result<()>;
+}
+
+/// What queries need.
+#[async_trait]
+pub trait Reads: Send + Sync {
+    /// Every device that has had a reading, by name.
+    async fn devices(&self) -> Result<Vec<DeviceId>>;
+
+    /// The times of a device's first and last readings.
+    async fn span(&self, device: &DeviceId) -> Result<Option<(Timestamp, Timestamp)>>;
+
+    /// A device's readings by time and then id. [`readings`] also puts ties in their order.
+    fn scan(&self, device: &DeviceId, range: Range<Timestamp>) -> Pages<Reading>;
+}
+
+/// What the quarantine commands need.
+#[async_trait]
+pub trait Quarantine: Send + Sync {
+    /// The items from one id up to another, both included. Ids sort by time of arrival.
+    fn quarantined(&self, first: QuarantineId, last: QuarantineId) -> Pages<QuarantineEntry>;
+
+    /// Records what became of these items.
+    async fn set_status(&self, ids: Vec<QuarantineId>, status: Status) -> Result<()>;
+}
+
+/// A whole store.
+pub trait Store: Writes + Reads + Quarantine {}
+
+impl<T: Writes + Reads + Quarantine> Store for T {}

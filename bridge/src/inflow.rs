@@ -1,0 +1,155 @@
+//! One connection's messages on their way to the sink.
+//! - Acknowledgements come out in the order in which their messages came in, each once its message is durable.
+//! - They belong to this connection alone, and end with it.
+//! - While the sink has no room, messages gather here up to a limit, so that pings behind them are still read.
+
+use std::{
+    future::poll_fn,
+    num::NonZeroU16,
+    task::{Poll, ready},
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
+use gapless_decode::{Decoded, Request};
+use gapless_model::{Arrival, Batch, Message, SinkError, Timestamp};
+use gapless_mqtt::{Packet, Publish, QoS, packets::PublishAck};
+use gapless_service::logs::Throttle;
+use metrics::counter;
+use tracing::warn;
+
+use crate::Onward;
+
+/// What a message costs while it waits, beside its bytes.
+const MESSAGE_OVERHEAD_BYTES: usize = 64;
+
+/// A packet id, and whether it is owed a PUBACK or a PUBREC.
+type Ack = (NonZeroU16, QoS);
+type Confirmation = BoxFuture<'static, Result<Vec<Ack>, SinkError>>;
+
+pub(crate) struct Inflow {
+    onward: Onward,
+    gathered: Decoded,
+    acks: Vec<Ack>,
+    messages: u64,
+    gathered_bytes: usize,
+    gathered_bytes_max: usize,
+    submitting: Option<BoxFuture<'static, Confirmation>>,
+    confirming: FuturesOrdered<Confirmation>,
+    stamped_at: Timestamp,
+}
+
+impl Inflow {
+    pub(crate) fn new(onward: Onward, gathered_bytes_max: usize) -> Self {
+        let (gathered, acks, messages, gathered_bytes, submitting, confirming) = Default::default();
+        let stamped_at = Timestamp::MIN;
+        Self { onward, gathered, acks, messages, gathered_bytes, gathered_bytes_max, submitting, confirming, stamped_at }
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        self.gathered_bytes < self.gathered_bytes_max
+    }
+
+    /// `retained` means that a broker replayed the message on subscribe.
+    pub(crate) fn accept(&mut self, publish: &Publish, retained: bool, now: Timestamp) {
+        // Messages that are read together still get rising stamps, so that those with no time keep their order.
+        let behind = self.stamped_at.since(now).as_secs() > 0;
+        self.stamped_at = if behind { now } else { now.max(Timestamp(self.stamped_at.0 + 1)) };
+        let arrival = Arrival { at: self.stamped_at, nonce: fastrand::i64(..) };
+        let message = Message { topic: &publish.topic, payload: &publish.payload, arrival, redelivered: publish.dup, retained };
+        self.onward.decoder.decode(&message, &mut self.gathered);
+        self.messages += 1;
+        self.gathered_bytes += publish.topic.len() + publish.payload.len();
+        self.pass(publish);
+    }
+
+    /// Acknowledges a message in its turn, and takes nothing from it.
+    pub(crate) fn pass(&mut self, publish: &Publish) {
+        self.acks.extend(publish.packet_id.map(|id| (id, publish.qos)));
+        self.gathered_bytes += MESSAGE_OVERHEAD_BYTES;
+    }
+
+    /// Messages that the decoder wants sent back, such as a request for a Sparkplug rebirth.
+    pub(crate) fn take_requests(&mut self) -> impl Iterator<Item = Publish> + use<> {
+        let requests = std::mem::take(&mut self.gathered.requests).into_iter();
+        requests.map(|Request { topic, payload }| gapless_mqtt::publish(topic.into(), payload.into(), None))
+    }
+
+    /// Moves messages on. Returns when there are acknowledgements to send, or room again. Safe to cancel.
+    pub(crate) async fn confirmed(&mut self) -> Result<impl Iterator<Item = Packet> + use<>, SinkError> {
+        let had_room = self.has_room();
+        let acks = poll_fn(|context| {
+            while self.poll_submit(context).is_ready() {}
+            match self.confirming.poll_next_unpin(context) {
+                Poll::Ready(Some(confirmed)) => Poll::Ready(confirmed),
+                _ if !had_room && self.has_room() => Poll::Ready(Ok(vec![])),
+                _ => Poll::Pending,
+            }
+        });
+        Ok(acks.await?.into_iter().map(|(packet_id, qos)| {
+            let ack = PublishAck { packet_id, ..Default::default() };
+            if qos == QoS::ExactlyOnce { Packet::PublishReceived(ack) } else { Packet::PublishAck(ack) }
+        }))
+    }
+
+    /// Sees every message through to the sink, and gives the acknowledgements to `send`.
+    pub(crate) async fn drain(&mut self, mut send: impl FnMut(Packet)) -> Result<(), SinkError> {
+        while self.gathered_bytes > 0 || self.submitting.is_some() || !self.confirming.is_empty() {
+            self.confirmed().await?.for_each(&mut send);
+        }
+        Ok(())
+    }
+
+    /// Ready when a batch has gone to the sink.
+    fn poll_submit(&mut self, context: &mut std::task::Context<'_>) -> Poll<()> {
+        if self.submitting.is_none() && self.gathered_bytes > 0 {
+            self.submitting = Some(self.submission());
+        }
+        let Some(submitting) = &mut self.submitting else { return Poll::Pending };
+        self.confirming.push_back(ready!(submitting.poll_unpin(context)));
+        self.submitting = None;
+        Poll::Ready(())
+    }
+
+    fn submission(&mut self) -> BoxFuture<'static, Confirmation> {
+        let requests = std::mem::take(&mut self.gathered.requests);
+        let decoded = std::mem::replace(&mut self.gathered, Decoded { requests, ..Decoded::default() });
+        report(&decoded, std::mem::take(&mut self.messages));
+        self.gathered_bytes = 0;
+        let (Decoded { batch, replayed, .. }, acks) = (decoded, std::mem::take(&mut self.acks));
+        let sink = self.onward.sink.clone();
+        Box::pin(async move {
+            let durable = if batch.is_empty() { None } else { Some(sink.submit(batch).await) };
+            let confirmation = async move {
+                if let Some(durable) = durable {
+                    durable.await?;
+                }
+                if !replayed.is_empty() {
+                    sink.submit(Batch { replayed, ..Batch::default() }).await.await?;
+                }
+                Ok(acks)
+            };
+            confirmation.boxed()
+        })
+    }
+}
+
+fn report(decoded: &Decoded, messages: u64) {
+    static REFUSALS: Throttle = Throttle::new();
+    static GAPS: Throttle = Throttle::new();
+    counter!("gapless_messages_received_total").increment(messages);
+    counter!("gapless_readings_received_total").increment(decoded.batch.readings.len() as u64);
+    counter!("gapless_messages_ignored_total").increment(decoded.ignored);
+    for item in &decoded.batch.refused {
+        counter!("gapless_messages_refused_total", "reason" => item.refusal.reason.to_string()).increment(1);
+        if REFUSALS.allows() {
+            let (topic, reason, cause) = (&item.topic, &item.refusal.reason, &item.refusal.cause);
+            warn!(topic, %reason, cause, "a message went to quarantine; `gapless quarantine list` shows them all");
+        }
+    }
+    for gap in &decoded.sequence_gaps {
+        counter!("gapless_sparkplug_sequence_gaps_total").increment(1);
+        if GAPS.allows() {
+            warn!(?gap, "a Sparkplug node's messages are missing");
+        }
+    }
+}

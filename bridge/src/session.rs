@@ -1,0 +1,209 @@
+//! One device's connection to the listener. This is no broker: nothing is passed between clients, retained, or willed.
+
+use std::time::Duration;
+
+use gapless_model::{SinkError, Timestamp};
+use gapless_mqtt::{
+    Connection, Error, Packet, Publish, QoS, filter,
+    packets::{
+        self, ConnectAckReason, DisconnectReasonCode as Farewell, PublishAck2, SubscribeAckReason, UnsubscribeAckReason,
+    },
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    time::{Instant, MissedTickBehavior, interval_at},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Onward,
+    inflow::Inflow,
+    sessions::{EXPIRY_MAX, Hold, Sessions, State},
+};
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+const GATHERED_BYTES_MAX: usize = 256 << 10;
+const SUBSCRIPTIONS_MAX: usize = 64;
+const FILTER_BYTES_MAX: usize = 1024;
+
+/// Why a connection ended for a fault.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error(transparent)]
+    Mqtt(#[from] Error),
+    #[error(transparent)]
+    Sink(#[from] SinkError),
+}
+
+struct Session<'a, S> {
+    connection: Connection<S>,
+    inflow: Inflow,
+    hold: Hold<'a>,
+    state: State,
+    keep_alive: Duration,
+}
+
+/// Serves a connection to its end. Whatever it sent whole reaches the sink, however it ends.
+pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
+    stream: S,
+    sessions: &Sessions,
+    onward: Onward,
+    stop: &CancellationToken,
+) -> Result<(), Fault> {
+    let mut connection = Connection::new(stream, None);
+    let connect = match stop.run_until_cancelled(connection.receive(HANDSHAKE)).await {
+        Some(Ok(Packet::Connect(connect))) => connect,
+        None | Some(Err(Error::Closed)) => return Ok(()),
+        Some(Ok(_)) => return Err(broken("the first packet is not CONNECT")),
+        Some(Err(error)) => return Err(error.into()),
+    };
+    if connect.auth_method.is_some() {
+        let reason_code = ConnectAckReason::BadAuthenticationMethod;
+        connection.queue(Packet::ConnectAck(Box::new(packets::ConnectAck { reason_code, ..Default::default() })))?;
+        connection.close().await;
+        return Err(broken("enhanced authentication is not supported"));
+    }
+    let assigned = connect.client_id.is_empty().then(|| format!("auto-{:032x}", fastrand::u128(..)));
+    let client_id = assigned.clone().unwrap_or_else(|| connect.client_id.to_string());
+    let Some(hold) = sessions.claim(client_id, stop).await else { return Ok(()) };
+    let resumed = hold.resume().filter(|_| !connect.clean_start);
+    let expiry = Duration::from_secs(connect.session_expiry_interval_secs.into()).min(EXPIRY_MAX);
+    connection.queue(Packet::ConnectAck(Box::new(packets::ConnectAck {
+        session_present: resumed.is_some(),
+        session_expiry_interval_secs: Some(expiry.as_secs() as u32),
+        assigned_client_id: assigned.map(Into::into),
+        subscription_identifiers_available: false,
+        shared_subscription_available: false,
+        ..Default::default()
+    })))?;
+    let (inflow, keep_alive) = (Inflow::new(onward, GATHERED_BYTES_MAX), Duration::from_secs(connect.keep_alive.into()));
+    let mut session = Session { connection, inflow, hold, state: resumed.unwrap_or_default(), keep_alive };
+    let ended = session.run().await;
+    session.finish(ended, expiry, stop.is_cancelled()).await
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
+    async fn run(&mut self) -> Result<(), Fault> {
+        let period = self.keep_alive.max(Duration::from_secs(1)) / 2;
+        let mut ticks = interval_at(Instant::now() + period, period);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let now = Timestamp::now();
+            while let Some(packet) = self.connection.next_packet()? {
+                if matches!(packet, Packet::Disconnect(_)) {
+                    return Ok(());
+                }
+                self.handle(packet, now)?;
+            }
+            for request in self.inflow.take_requests() {
+                if self.state.subscriptions.iter().any(|wanted| filter::matches(wanted, &request.topic)) {
+                    self.connection.queue(Packet::Publish(request.into()))?;
+                }
+            }
+            let listen = self.inflow.has_room();
+            tokio::select! {
+                biased;
+                () = self.hold.ended.cancelled() => return Ok(()),
+                acks = self.inflow.confirmed() => acks?.try_for_each(|ack| self.connection.queue(ack))?,
+                moved = self.connection.exchange(listen) => moved?,
+                _ = ticks.tick(), if !self.keep_alive.is_zero() => match listen {
+                    // Its ping is stuck behind messages that we are not reading, so it gets the answer unasked.
+                    false => self.connection.queue(Packet::PingResponse)?,
+                    true if self.connection.silence() > self.keep_alive * 3 / 2 => return Err(Error::Silent.into()),
+                    true => {}
+                },
+            }
+        }
+    }
+
+    fn handle(&mut self, packet: Packet, now: Timestamp) -> Result<(), Fault> {
+        let answer = match packet {
+            Packet::Publish(publish) => return self.publish(&publish, now),
+            Packet::PublishRelease(PublishAck2 { packet_id, .. }) => {
+                self.state.unreleased.remove(&packet_id);
+                Packet::PublishComplete(PublishAck2 { packet_id, ..Default::default() })
+            }
+            Packet::Subscribe(packets::Subscribe { packet_id, topic_filters, .. }) => {
+                let status = topic_filters.iter().map(|(filter, _)| self.subscribe(filter)).collect();
+                Packet::SubscribeAck(packets::SubscribeAck { packet_id, properties: vec![], reason_string: None, status })
+            }
+            Packet::Unsubscribe(packets::Unsubscribe { packet_id, topic_filters, .. }) => {
+                let status = topic_filters.iter().map(|filter| match self.state.subscriptions.remove(&filter[..]) {
+                    true => UnsubscribeAckReason::Success,
+                    false => UnsubscribeAckReason::NoSubscriptionExisted,
+                });
+                let status = status.collect();
+                Packet::UnsubscribeAck(packets::UnsubscribeAck { packet_id, properties: vec![], reason_string: None, status })
+            }
+            Packet::PingRequest => Packet::PingResponse,
+            _ => return Err(broken("a packet that a client may not send now")),
+        };
+        Ok(self.connection.queue(answer)?)
+    }
+
+    fn publish(&mut self, publish: &Publish, now: Timestamp) -> Result<(), Fault> {
+        if publish.properties.as_ref().is_some_and(|properties| properties.topic_alias.is_some()) {
+            return Err(broken("a topic alias, though CONNACK allowed none"));
+        }
+        match publish.packet_id.filter(|_| publish.qos == QoS::ExactlyOnce) {
+            // Only a marked repeat is passed over: a device that restarts and reuses the id means a new message.
+            Some(id) if !self.state.unreleased.insert(id) && publish.dup => self.inflow.pass(publish),
+            _ => self.inflow.accept(publish, false, now),
+        }
+        Ok(())
+    }
+
+    /// A client may hear only its own downlink, and the Sparkplug commands that its own messages give rise to.
+    fn subscribe(&mut self, wanted: &str) -> SubscribeAckReason {
+        let own = wanted.strip_prefix("gapless/downlink/").and_then(|rest| rest.strip_prefix(&self.hold.client_id));
+        let own = own.is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) && !self.hold.client_id.contains(['+', '#']);
+        let sparkplug = wanted.starts_with("spBv1.0/") && matches!(wanted.split('/').nth(2), Some("NCMD" | "DCMD"));
+        if filter::validate(wanted).is_err() || wanted.len() > FILTER_BYTES_MAX {
+            SubscribeAckReason::TopicFilterInvalid
+        } else if !own && !sparkplug {
+            SubscribeAckReason::NotAuthorized
+        } else if self.state.subscriptions.len() >= SUBSCRIPTIONS_MAX && !self.state.subscriptions.contains(wanted) {
+            SubscribeAckReason::QuotaExceeded
+        } else {
+            self.state.subscriptions.insert(wanted.into());
+            SubscribeAckReason::GrantedQos0
+        }
+    }
+
+    async fn finish(mut self, ended: Result<(), Fault>, expiry: Duration, stopping: bool) -> Result<(), Fault> {
+        // An acknowledgement after a failure would tell a client that counts on their order that all before it is safe.
+        let mut failed = matches!(ended, Err(Fault::Sink(_)));
+        let send = |ack| {
+            if !failed {
+                self.connection.queue(ack).ok();
+            }
+        };
+        let drained = self.inflow.drain(send).await;
+        failed |= drained.is_err();
+        if failed {
+            self.state.unreleased.clear();
+        }
+        let farewell = match &ended {
+            _ if failed => Some(Farewell::ImplementationSpecificError),
+            _ if stopping => Some(Farewell::ServerShuttingDown),
+            _ if self.hold.ended.is_cancelled() => Some(Farewell::SessionTakenOver),
+            Err(Fault::Mqtt(Error::Silent)) => Some(Farewell::KeepAliveTimeout),
+            Err(Fault::Mqtt(Error::Protocol(_))) => Some(Farewell::ProtocolError),
+            _ => None,
+        };
+        if let Some(reason_code) = farewell {
+            self.connection.queue(Packet::Disconnect(packets::Disconnect { reason_code, ..Default::default() }))?;
+        }
+        self.hold.park(self.state, expiry);
+        drop(self.hold);
+        self.connection.close().await;
+        match ended {
+            Err(Fault::Mqtt(Error::Closed | Error::Io(_))) | Ok(()) => Ok(drained?),
+            fault => fault,
+        }
+    }
+}
+
+fn broken(what: &str) -> Fault {
+    Error::Protocol(what.into()).into()
+}

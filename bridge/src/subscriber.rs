@@ -1,0 +1,92 @@
+//! Subscribes to the user's broker at QoS 1, on a session that the broker keeps while we are away.
+
+use std::num::NonZeroU16;
+
+use gapless_model::Timestamp;
+use gapless_mqtt::{
+    Client, ClientOptions, Error, Packet, QoS, filter,
+    packets::{SubscribeAckReason, Unsubscribe},
+};
+use gapless_service::{health, retry::Pauses};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::{Onward, broker_drops, inflow::Inflow, session::Fault};
+
+/// Holds a full MQTT 5 window of ordinary messages, so that pings are still read while the sink has no room.
+const GATHERED_BYTES_MAX: usize = 24 << 20;
+const EVERYTHING: &str = "#";
+
+/// Takes the messages that match `filters` until `stop`, and reconnects for ever.
+pub async fn subscribe(options: ClientOptions, filters: Vec<String>, onward: Onward, stop: CancellationToken) {
+    health::starting("broker");
+    let _watch = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(broker_drops::watch(options.clone())));
+    let mut pauses = Pauses::default();
+    while let Some(connected) = stop.run_until_cancelled(Client::connect(&options)).await {
+        let since = Instant::now();
+        let outcome = match connected {
+            Ok(client) => follow(client, &filters, onward.clone(), &stop).await,
+            Err(error) => Err(error.into()),
+        };
+        if let Err(fault) = outcome {
+            health::fails("broker", format_args!("{}: {fault}", options.url));
+            stop.run_until_cancelled(pauses.wait(since.elapsed())).await;
+        }
+    }
+}
+
+async fn follow(mut client: Client, filters: &[String], onward: Onward, stop: &CancellationToken) -> Result<(), Fault> {
+    let mut inflow = Inflow::new(onward, GATHERED_BYTES_MAX);
+    if let Err(fault) = take(&mut client, &mut inflow, filters, stop).await {
+        // The broker sends again what was not acknowledged, but not what came at QoS 0.
+        drop(client);
+        health::fails("broker", &fault);
+        inflow.drain(drop).await?;
+        return Err(fault);
+    }
+    inflow.drain(|ack| drop(client.queue(ack))).await?;
+    client.close().await;
+    Ok(())
+}
+
+async fn take(client: &mut Client, inflow: &mut Inflow, filters: &[String], stop: &CancellationToken) -> Result<(), Fault> {
+    let subscribed = filter::disjoint(filters);
+    client.subscribe(&subscribed, QoS::AtLeastOnce)?;
+    if !subscribed.iter().any(|filter| filter == EVERYTHING) {
+        // The session may still hold the default from an earlier run, and would then bring each message twice.
+        let topic_filters = vec![EVERYTHING.into()];
+        client.queue(Packet::Unsubscribe(Unsubscribe { packet_id: NonZeroU16::MIN, user_properties: vec![], topic_filters }))?;
+    }
+    let widened = subscribed.iter().any(|filter| !filters.contains(filter));
+    loop {
+        let now = Timestamp::now();
+        while let Some(packet) = client.next_packet()? {
+            match packet {
+                Packet::Publish(publish) if publish.qos == QoS::ExactlyOnce => {
+                    return Err(Error::Protocol("a message at QoS 2 on a subscription at QoS 1".into()).into());
+                }
+                Packet::Publish(publish) if widened && !filters.iter().any(|f| filter::matches(f, &publish.topic)) => {
+                    inflow.pass(&publish);
+                }
+                Packet::Publish(publish) => inflow.accept(&publish, publish.retain, now),
+                Packet::SubscribeAck(ack) => {
+                    info!(filters = ?subscribed, version = ?client.version(), "subscribed");
+                    if ack.status.contains(&SubscribeAckReason::GrantedQos0) {
+                        warn!("the broker granted only QoS 0, so it will not send again what we fail to take");
+                    }
+                    health::works("broker");
+                }
+                _ => {}
+            }
+        }
+        inflow.take_requests().try_for_each(|request| client.queue(Packet::Publish(request.into())))?;
+        let listen = inflow.has_room();
+        tokio::select! {
+            biased;
+            () = stop.cancelled() => return Ok(()),
+            acks = inflow.confirmed() => acks?.try_for_each(|ack| client.queue(ack))?,
+            moved = client.exchange(listen) => moved?,
+        }
+    }
+}

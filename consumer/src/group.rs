@@ -1,0 +1,44 @@
+//! The consumer: a worker for each partition that the group gives to this process.
+
+use std::sync::Arc;
+
+use gapless_kafka::{Error, Group, KafkaSettings};
+use gapless_model::Timestamp;
+use gapless_service::{health, retry};
+use gapless_store::{Progress, Writes};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Memory, worker::Worker};
+
+/// Runs until `stop`, then drains and commits.
+pub async fn consume(
+    settings: &KafkaSettings,
+    store: Arc<dyn Writes>,
+    memory: Arc<Memory>,
+    replay_from: Option<Timestamp>,
+    stop: CancellationToken,
+) -> Result<(), Error> {
+    health::starting("group");
+    metrics::counter!("gapless_records_lost_to_retention_total").increment(0);
+    let (name, workers_store) = (settings.group.clone(), store.clone());
+    let joining = Group::new(settings, stop.clone(), move |partition| {
+        Box::pin(Worker { partition, group: name.clone(), store: workers_store.clone(), memory: memory.clone() }.run())
+    });
+    let Some(group) = stop.run_until_cancelled(joining).await.transpose()? else { return Ok(()) };
+    if let Some(time) = replay_from {
+        rewind(&group, &settings.group, &*store, time).await;
+    }
+    group.run().await
+}
+
+/// Sets the store's offsets back, so that whichever process holds a partition finds the store behind and replays it.
+async fn rewind(group: &Group, name: &str, store: &dyn Writes, time: Timestamp) {
+    let recorded = retry::forever("store", || store.progress(name)).await;
+    for (topic, partition, offset) in retry::forever("kafka", || group.offsets_at(time)).await {
+        let progress = match recorded.iter().find(|known| known.topic == topic && known.partition == partition) {
+            Some(known) => Progress { next_offset: offset.min(known.next_offset), ..known.clone() },
+            None => Progress { topic, partition, next_offset: offset, newest_key: Timestamp::MIN },
+        };
+        retry::forever("store", || store.write_progress(name, &progress)).await;
+    }
+}

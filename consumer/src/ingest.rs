@@ -1,0 +1,105 @@
+//! Takes one partition's batches into the store, one after another.
+//! - `write` returns once the batch is durable, however long the store is down.
+//! - Keys are written after their readings, and a partition's progress after its keys.
+//! - If a call is abandoned halfway, the `Ingest` must be dropped with it.
+
+use std::{sync::Arc, time::Instant};
+
+use futures::{StreamExt, stream};
+use gapless_model::{Batch, Reason, Timestamp};
+use gapless_service::{logs::Throttle, retry};
+use gapless_store::{Progress, Trust, Writes};
+use metrics::{counter, histogram};
+use tracing::warn;
+
+use crate::{
+    Memory,
+    dedup::{Dedup, Verdict},
+};
+
+const LOADS_AT_ONCE: usize = 32;
+/// The end-to-end latency is taken from one reading in this many.
+const LATENCY_SAMPLE: usize = 16;
+
+/// One partition's way into the store.
+pub struct Ingest {
+    store: Arc<dyn Writes>,
+    dedup: Dedup,
+}
+
+impl Ingest {
+    /// `progress` is what the store has recorded for the group.
+    pub fn new(store: Arc<dyn Writes>, memory: Arc<Memory>, progress: &[Progress]) -> Self {
+        // Any partition's keys may concern us, since adding partitions moves devices.
+        let newest_key = progress.iter().map(|progress| progress.newest_key).max().unwrap_or(Timestamp::MIN);
+        Self { dedup: Dedup::new(memory, store.layout(), newest_key), store }
+    }
+
+    /// Writes the batch's new readings and its quarantined items. Returns how many readings were new.
+    pub async fn write(&mut self, mut batch: Batch, trust: Trust, now: Timestamp) -> usize {
+        let mut screening = self.dedup.screen(&batch, trust, now);
+        counter!("gapless_dedup_suspects_total").increment(screening.suspected as u64);
+        counter!("gapless_dedup_key_loads_total").increment(screening.wanted.len() as u64);
+        let store = self.store.clone();
+        let load = move |(window, suspects)| {
+            let store = store.clone();
+            async move { (suspects, retry::forever("store", || store.keys(&window)).await) }
+        };
+        let mut loads = stream::iter(screening.wanted).map(load).buffered(LOADS_AT_ONCE);
+        while let Some((suspects, runs)) = loads.next().await {
+            self.dedup.handle_keys(&batch, &suspects, runs, &mut screening.verdicts);
+        }
+        let mut verdicts = screening.verdicts.iter();
+        batch.readings.retain(|_| verdicts.next() == Some(&Verdict::New));
+
+        let (batch, started) = (Arc::new(batch), Instant::now());
+        if !batch.is_empty() {
+            retry::forever("store", || self.store.write(batch.clone(), trust, now)).await;
+            histogram!("gapless_store_write_seconds").record(started.elapsed());
+        }
+        report(&batch, &screening.verdicts, now.plus(started.elapsed()));
+        batch.readings.len()
+    }
+
+    /// Whether it is time for [`write_keys`](Self::write_keys).
+    pub fn keys_are_due(&self, now: Timestamp) -> bool {
+        self.dedup.runs.are_due(now)
+    }
+
+    /// Writes the keys of all that has been written.
+    pub async fn write_keys(&mut self, now: Timestamp) {
+        let runs: Arc<[_]> = self.dedup.runs.close().into();
+        if !runs.is_empty() {
+            retry::forever("store", || self.store.write_keys(runs.clone(), now)).await;
+            self.dedup.handle_written(&runs);
+        }
+    }
+
+    /// Records that everything before this offset is durable, with its key.
+    pub async fn write_progress(&self, group: &str, topic: &str, partition: i32, next_offset: i64) {
+        let progress = Progress { topic: topic.into(), partition, next_offset, newest_key: self.dedup.newest_key() };
+        retry::forever("store", || self.store.write_progress(group, &progress)).await;
+    }
+}
+
+fn report(written: &Batch, verdicts: &[Verdict], stored_at: Timestamp) {
+    static EXPIRED: Throttle = Throttle::new();
+    let count = |verdict| verdicts.iter().filter(|given| **given == verdict).count() as u64;
+    counter!("gapless_readings_stored_total").increment(written.readings.len() as u64);
+    counter!("gapless_duplicates_total", "tier" => "open_run").increment(count(Verdict::DuplicateInRun));
+    counter!("gapless_duplicates_total", "tier" => "cache").increment(count(Verdict::DuplicateInCache));
+    counter!("gapless_duplicates_total", "tier" => "key_table").increment(count(Verdict::DuplicateInTable));
+    let expired = count(Verdict::Expired);
+    counter!("gapless_readings_expired_total").increment(expired);
+    if expired > 0 && EXPIRED.allows() {
+        warn!(readings = expired, "readings arrived that are already past store.retention, and were not stored");
+    }
+    for reason in Reason::ALL.iter().filter(|_| !written.refused.is_empty()) {
+        let items = written.refused.iter().filter(|item| item.refusal.reason == *reason).count();
+        counter!("gapless_quarantined_total", "reason" => reason.to_string()).increment(items as u64);
+    }
+    let latency = histogram!("gapless_end_to_end_seconds");
+    for reading in written.readings.iter().step_by(LATENCY_SAMPLE) {
+        latency.record(stored_at.since(reading.received_at));
+    }
+}

@@ -1,0 +1,77 @@
+//! Ingest in this process, as a [`Sink`]. Whatever arrives during one write shares the next one, and its sync.
+
+use std::{sync::Arc, time::Duration};
+
+use gapless_model::{Batch, Durable, Sink, SinkError, Timestamp};
+use gapless_service::{Budget, Share, retry};
+use gapless_store::{Trust, Writes};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinHandle,
+};
+
+use crate::{Ingest, Memory};
+
+const QUEUED_BYTES_MAX: u32 = 32 << 20;
+const RECORDS_A_WRITE: usize = 16_384;
+const TICK: Duration = Duration::from_millis(500);
+/// Stands for the group and the topic in the store's record of progress.
+const NAME: &str = "standalone";
+
+struct Queued {
+    batch: Batch,
+    durable: oneshot::Sender<()>,
+    share: Share,
+}
+
+/// The way into a store with no Kafka between.
+pub struct LocalSink {
+    queue: mpsc::UnboundedSender<Queued>,
+    budget: Budget,
+}
+
+impl LocalSink {
+    /// Starts ingest. Its task ends once the sink is dropped and the last keys are written.
+    pub fn start(store: Arc<dyn Writes>, memory: Arc<Memory>) -> (Self, JoinHandle<()>) {
+        let (queue, queued) = mpsc::unbounded_channel();
+        (Self { queue, budget: Budget::new(QUEUED_BYTES_MAX) }, tokio::spawn(run(store, memory, queued)))
+    }
+}
+
+#[async_trait::async_trait]
+impl Sink for LocalSink {
+    async fn submit(&self, batch: Batch) -> Durable {
+        let (share, (durable, outcome)) = (self.budget.take(batch.bytes()).await, oneshot::channel());
+        self.queue.send(Queued { batch, durable, share }).ok();
+        Box::pin(async { outcome.await.map_err(|_| SinkError("ingest has stopped".into())) })
+    }
+}
+
+async fn run(store: Arc<dyn Writes>, memory: Arc<Memory>, mut queued: mpsc::UnboundedReceiver<Queued>) {
+    let progress = retry::forever("store", || store.progress(NAME)).await;
+    let mut ingest = Ingest::new(store, memory, &progress);
+    loop {
+        let first = tokio::time::timeout(TICK, queued.recv()).await;
+        let closed = matches!(first, Ok(None));
+        if let Ok(Some(Queued { mut batch, durable, share })) = first {
+            let mut waiting = vec![(durable, share)];
+            while batch.len() < RECORDS_A_WRITE
+                && let Ok(next) = queued.try_recv()
+            {
+                batch.append(next.batch);
+                waiting.push((next.durable, next.share));
+            }
+            ingest.write(batch, Trust::Memory, Timestamp::now()).await;
+            for (durable, _share) in waiting {
+                durable.send(()).ok();
+            }
+        }
+        if closed || ingest.keys_are_due(Timestamp::now()) {
+            ingest.write_keys(Timestamp::now()).await;
+            ingest.write_progress(NAME, NAME, 0, 0).await;
+        }
+        if closed {
+            return;
+        }
+    }
+}

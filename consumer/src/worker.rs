@@ -1,0 +1,135 @@
+//! One Kafka partition's way into the store.
+//! - The order is readings, keys, the store's record of the offset, and Kafka's. A crash between any two repeats work.
+//! - So the store's offset is never behind Kafka's unless the store has lost writes. It is then replayed from there,
+//!   trusting no key, and Kafka's offset stays where it was, so that a crash during the replay resumes it.
+
+use std::{sync::Arc, time::Duration};
+
+use gapless_kafka::Partition;
+use gapless_model::Timestamp;
+use gapless_service::retry;
+use gapless_store::{Progress, Trust, Writes};
+use tokio::time::{Instant, MissedTickBehavior};
+use tracing::{debug, error, warn};
+
+use crate::{Ingest, Memory};
+
+const TICK: Duration = Duration::from_millis(500);
+/// How often a quiet partition looks whether the store has gone back.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) struct Worker {
+    pub(crate) partition: Partition,
+    pub(crate) group: String,
+    pub(crate) store: Arc<dyn Writes>,
+    pub(crate) memory: Arc<Memory>,
+}
+
+/// Where a partition stands.
+struct Offsets {
+    /// Records before this are in the store.
+    next: i64,
+    /// What the store says.
+    recorded: Option<i64>,
+    /// What Kafka says.
+    committed: Option<i64>,
+    /// Records before this were taken for stored once, and may not be.
+    replay_until: i64,
+}
+
+impl Worker {
+    pub(crate) async fn run(self) {
+        let mut distrusted_until = 0;
+        while let Some((ingest, offsets)) = self.partition.revoked.run_until_cancelled(self.start(distrusted_until)).await {
+            distrusted_until = self.follow(ingest, offsets).await;
+        }
+    }
+
+    async fn start(&self, distrusted_until: i64) -> (Ingest, Offsets) {
+        let Partition { topic, number: partition, .. } = &self.partition;
+        let committed = retry::forever("kafka", || self.partition.committed()).await;
+        let (oldest, end) = retry::forever("kafka", || self.partition.watermarks()).await;
+        let (progress, recorded) = self.progress().await;
+        // Offsets past the end belong to an earlier topic of this name.
+        let next = recorded.zip(committed).map(|(a, b)| a.min(b)).filter(|next| *next <= end).unwrap_or(oldest);
+        let replay_until = committed.or(recorded.map(|_| end)).unwrap_or(0).max(distrusted_until).min(end);
+        if next < replay_until {
+            warn!(topic, partition, from = next, to = replay_until, "the store is behind Kafka; replaying");
+        }
+        let ingest = Ingest::new(self.store.clone(), self.memory.clone(), &progress);
+        // With a start on record, whatever retention deletes from now on is known to be a loss.
+        ingest.write_progress(&self.group, topic, *partition, next).await;
+        (ingest, Offsets { next, recorded: Some(next), committed: committed.filter(|offset| *offset <= end), replay_until })
+    }
+
+    /// Follows the partition until it is revoked or the store goes back. Returns how far it had got.
+    async fn follow(&self, mut ingest: Ingest, mut offsets: Offsets) -> i64 {
+        let mut records = self.partition.read_from(offsets.next);
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut checked_at = Instant::now();
+        loop {
+            tokio::select! {
+                biased;
+                () = self.partition.revoked.cancelled() => {}
+                _ = ticks.tick() => {}
+                Some(fetched) = records.next() => {
+                    if fetched.first_offset > offsets.next {
+                        self.report_deleted(offsets.next, fetched.first_offset).await;
+                    }
+                    let trust = if fetched.first_offset < offsets.replay_until { Trust::Nothing } else { Trust::Memory };
+                    ingest.write(records.decode(&fetched).await, trust, Timestamp::now()).await;
+                    offsets.next = fetched.next_offset;
+                    self.partition.stored_up_to(offsets.next);
+                }
+            }
+            let revoked = self.partition.revoked.is_cancelled();
+            let due = revoked || ingest.keys_are_due(Timestamp::now());
+            if due {
+                ingest.write_keys(Timestamp::now()).await;
+            }
+            if due || checked_at.elapsed() >= CHECK_INTERVAL {
+                checked_at = Instant::now();
+                if self.progress().await.1 < offsets.recorded {
+                    return offsets.next.max(offsets.replay_until);
+                }
+                if due && offsets.recorded != Some(offsets.next) {
+                    ingest.write_progress(&self.group, &self.partition.topic, self.partition.number, offsets.next).await;
+                    offsets.recorded = Some(offsets.next);
+                }
+                self.commit(&mut offsets).await;
+            }
+            if revoked {
+                return offsets.next;
+            }
+        }
+    }
+
+    /// A commit that fails is tried again at the next checkpoint.
+    async fn commit(&self, offsets: &mut Offsets) {
+        let Some(offset) = offsets.recorded.filter(|offset| Some(*offset) > offsets.committed) else { return };
+        match self.partition.commit(offset).await {
+            Ok(()) => offsets.committed = Some(offset),
+            Err(error) => debug!(%error, "a commit failed"),
+        }
+    }
+
+    /// The whole group's progress, and this partition's offset in it.
+    async fn progress(&self) -> (Vec<Progress>, Option<i64>) {
+        let progress = retry::forever("store", || self.store.progress(&self.group)).await;
+        let own = progress.iter().find(|p| p.topic == self.partition.topic && p.partition == self.partition.number);
+        let recorded = own.map(|own| own.next_offset);
+        (progress, recorded)
+    }
+
+    /// Offsets are also skipped by other writers' transactions, so only Kafka's oldest offset tells of a loss.
+    async fn report_deleted(&self, expected: i64, found: i64) {
+        let (oldest, _) = retry::forever("kafka", || self.partition.watermarks()).await;
+        let records = oldest.min(found) - expected;
+        if records > 0 {
+            let Partition { topic, number: partition, .. } = &self.partition;
+            error!(topic, partition, from = expected, records, "Kafka's retention deleted records before they were stored");
+            metrics::counter!("gapless_records_lost_to_retention_total").increment(records as u64);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The three calls that we make to a Confluent-compatible schema registry.
+
+use std::{str::FromStr, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use crate::{Error, blocking};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+
+/// `http[s]://[USER:PASSWORD@]HOST[:PORT][/PATH]`. Its credentials go in a header, and in no message.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RegistryUrl {
+    base: Url,
+    authorization: Option<String>,
+}
+
+impl FromStr for RegistryUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let url = text.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut base = url.ok_or("a registry is written as http://HOST:PORT/PATH")?;
+        let credentials = format!("{}:{}", base.username(), base.password().unwrap_or_default());
+        let encoded = BASE64_STANDARD.encode(percent_decode_str(&credentials).collect::<Vec<_>>());
+        base.set_username("").and(base.set_password(None)).or(Err("the registry's address has no host"))?;
+        Ok(Self { base, authorization: (credentials != ":").then(|| format!("Basic {encoded}")) })
+    }
+}
+
+impl TryFrom<String> for RegistryUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    id: Option<u32>,
+    schema: Option<String>,
+    error_code: u32,
+    message: String,
+}
+
+impl RegistryUrl {
+    /// The schema's id under the topic's subject. One that is registered already needs no right to write.
+    pub(crate) async fn register(&self, topic: &str, schema: &str) -> Result<u32, Error> {
+        let (subject, body) = (format!("{topic}-value"), json!({ "schema": schema }).to_string());
+        if let (200, Answer { id: Some(id), .. }) = self.call(&["subjects", &subject], Some(body.clone())).await? {
+            return Ok(id);
+        }
+        match self.call(&["subjects", &subject, "versions"], Some(body)).await? {
+            (200, Answer { id: Some(id), .. }) => Ok(id),
+            (status @ (200..408 | 409..429), answer) => Err(Error::Unusable(format!(
+                "the registry at {} did not take our schema for {subject}: HTTP {status} {}",
+                self.base, answer.message
+            ))),
+            (status, answer) => Err(self.unavailable(format_args!("HTTP {status} {}", answer.message))),
+        }
+    }
+
+    /// `None` only if the registry itself says that it has no such schema. A proxy's 404 is a reason to wait.
+    pub(crate) async fn schema(&self, id: u32) -> Result<Option<String>, Error> {
+        if i32::try_from(id).is_err() {
+            return Ok(None);
+        }
+        match self.call(&["schemas", "ids", &id.to_string()], None).await? {
+            (200, Answer { schema: Some(schema), .. }) => Ok(Some(schema)),
+            (404, Answer { error_code: 40400..40500, .. }) => Ok(None),
+            (status, answer) => Err(self.unavailable(format_args!("HTTP {status} {}", answer.message))),
+        }
+    }
+
+    async fn call(&self, path: &[&str], body: Option<String>) -> Result<(u16, Answer), Error> {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an HTTP address has a path").pop_if_empty().extend(path);
+        let method = if body.is_some() { "POST" } else { "GET" };
+        let mut request = ureq::http::Request::builder().method(method).uri(url.as_str()).header("Content-Type", MEDIA_TYPE);
+        if let Some(authorization) = &self.authorization {
+            request = request.header("Authorization", authorization);
+        }
+        let request = request.body(body.unwrap_or_default()).map_err(|error| self.unavailable(error))?;
+        let registry = self.clone();
+        blocking(move || {
+            let agent = ureq::Agent::config_builder().http_status_as_error(false).timeout_global(Some(TIMEOUT)).build();
+            let mut response = agent.new_agent().run(request).map_err(|error| registry.unavailable(error))?;
+            Ok::<_, Error>((response.status().as_u16(), response.body_mut().read_json().unwrap_or_default()))
+        })
+        .await
+    }
+
+    fn unavailable(&self, cause: impl std::fmt::Display) -> Error {
+        Error::Unavailable(format!("cannot use the registry at {}: {cause}", self.base))
+    }
+}

@@ -1,0 +1,193 @@
+//! The client's end of a connection: the handshake, subscribing, and noticing a dead link.
+
+use std::{fmt, num::NonZeroU16, str::FromStr, time::Duration};
+
+use percent_encoding::percent_decode_str;
+use tokio::{
+    net::TcpStream,
+    time::{Interval, MissedTickBehavior, interval_at, timeout},
+};
+use url::Url;
+
+use crate::{
+    Connection, Error, Packet, QoS, Version,
+    packets::{self, ConnectAckReason, DisconnectReasonCode, SubscribeAckReason},
+};
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+const KEEP_ALIVE_SECONDS: u16 = 30;
+
+/// `mqtt://[USER:PASSWORD@]HOST[:PORT]`. It prints without its credentials.
+#[derive(Clone, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct BrokerUrl(Url);
+
+impl FromStr for BrokerUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        const FORM: &str = "a broker is written as mqtt://HOST:PORT";
+        let url = if text.contains("://") { text.parse::<Url>() } else { format!("mqtt://{text}").parse() };
+        match url.map_err(|error| format!("{FORM}: {error}"))? {
+            url if matches!(url.scheme(), "mqtt" | "tcp") && url.has_host() => Ok(Self(url)),
+            url => Err(format!("{FORM}; {}:// is not supported", url.scheme())),
+        }
+    }
+}
+
+impl TryFrom<String> for BrokerUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl BrokerUrl {
+    fn address(&self) -> String {
+        format!("{}:{}", self.0.host_str().unwrap_or_default(), self.0.port().unwrap_or(1883))
+    }
+}
+
+impl fmt::Display for BrokerUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "mqtt://{}", self.address())
+    }
+}
+
+/// How to connect.
+#[derive(Clone)]
+pub struct ClientOptions {
+    /// The broker.
+    pub url: BrokerUrl,
+    /// Names the session.
+    pub client_id: String,
+    /// Whether the broker keeps the session, and queues for it, while we are away.
+    pub persistent: bool,
+    /// With none, MQTT 5 is tried and then 3.1.1.
+    pub version: Option<Version>,
+}
+
+impl ClientOptions {
+    /// A session that leaves nothing behind, named for its purpose and at random.
+    pub fn passing(url: BrokerUrl, purpose: &str) -> Self {
+        Self { url, client_id: format!("gapless-{purpose}-{:08x}", fastrand::u32(..)), persistent: false, version: None }
+    }
+}
+
+/// A connection that a broker has accepted.
+pub struct Client {
+    connection: Connection<TcpStream>,
+    keep_alive: Duration,
+    pings: Interval,
+    window: u16,
+    subscribing: Vec<String>,
+}
+
+impl Client {
+    /// Connects once.
+    pub async fn connect(options: &ClientOptions) -> Result<Self, Error> {
+        match (options.version, Self::connect_as(options, options.version.unwrap_or(Version::V5)).await) {
+            // An older broker answers MQTT 5 in its own form, or hangs up.
+            (None, Err(Error::Closed | Error::Protocol(_))) => Self::connect_as(options, Version::V3).await,
+            (_, outcome) => outcome,
+        }
+    }
+
+    async fn connect_as(options: &ClientOptions, version: Version) -> Result<Self, Error> {
+        let stream = timeout(HANDSHAKE, TcpStream::connect(options.url.address())).await.or(Err(Error::Silent))??;
+        stream.set_nodelay(true)?;
+        let mut connection = Connection::new(stream, Some(version));
+        let url = &options.url.0;
+        let username = percent_decode_str(url.username()).decode_utf8_lossy();
+        connection.queue(Packet::Connect(Box::new(packets::Connect {
+            client_id: options.client_id.as_str().into(),
+            clean_start: !options.persistent,
+            session_expiry_interval_secs: if options.persistent { u32::MAX } else { 0 },
+            keep_alive: KEEP_ALIVE_SECONDS,
+            // Mosquitto reads an absent Receive Maximum as its own small default.
+            receive_max: Some(NonZeroU16::MAX),
+            username: Some(username.as_ref().into()).filter(|_| !username.is_empty()),
+            password: url.password().map(|password| percent_decode_str(password).collect()),
+            ..Default::default()
+        })))?;
+        let Packet::ConnectAck(ack) = connection.receive(HANDSHAKE).await? else {
+            return Err(Error::Protocol("CONNECT was not answered with CONNACK".into()));
+        };
+        match ack.reason_code {
+            ConnectAckReason::Success => {}
+            ConnectAckReason::UnsupportedProtocolVersion => return Err(Error::Protocol("another version".into())),
+            reason => return Err(Error::Refused(format!("the connection: {reason:?}"))),
+        }
+        let keep_alive = ack.server_keepalive_sec.filter(|seconds| *seconds > 0).unwrap_or(KEEP_ALIVE_SECONDS);
+        let keep_alive = Duration::from_secs(keep_alive.min(KEEP_ALIVE_SECONDS).into());
+        let mut pings = interval_at(tokio::time::Instant::now() + keep_alive / 2, keep_alive / 2);
+        pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Ok(Self { connection, keep_alive, pings, window: ack.receive_max.get(), subscribing: vec![] })
+    }
+
+    /// The version that the broker accepted.
+    pub fn version(&self) -> Option<Version> {
+        self.connection.version()
+    }
+
+    /// How many unacknowledged messages the broker takes.
+    pub fn window(&self) -> u16 {
+        self.window
+    }
+
+    /// Asks for these filters. [`next_packet`](Self::next_packet) fails if the broker refuses one.
+    pub fn subscribe(&mut self, filters: &[String], qos: QoS) -> Result<(), Error> {
+        self.subscribing = filters.to_vec();
+        let options = packets::SubscriptionOptions { qos, ..Default::default() };
+        let topic_filters = filters.iter().map(|filter| (filter.as_str().into(), options)).collect();
+        let packet_id = NonZeroU16::MAX;
+        self.queue(Packet::Subscribe(packets::Subscribe { packet_id, id: None, user_properties: vec![], topic_filters }))
+    }
+
+    /// As [`Connection::queue`].
+    pub fn queue(&mut self, packet: Packet) -> Result<(), Error> {
+        self.connection.queue(packet)
+    }
+
+    /// As [`Connection::unsent_bytes`].
+    pub fn unsent_bytes(&self) -> usize {
+        self.connection.unsent_bytes()
+    }
+
+    /// As [`Connection::next_packet`], with the broker's refusals as errors.
+    pub fn next_packet(&mut self) -> Result<Option<Packet>, Error> {
+        let packet = self.connection.next_packet()?;
+        match &packet {
+            Some(Packet::Disconnect(why)) if why.reason_code == DisconnectReasonCode::SessionTakenOver => {
+                Err(Error::Refused("to go on: another client has the same id; give each its own --client-id".into()))
+            }
+            Some(Packet::Disconnect(why)) => Err(Error::Refused(format!("to go on: {:?}", why.reason_code))),
+            Some(Packet::SubscribeAck(ack)) => {
+                let refused = |status: SubscribeAckReason| u8::from(status) >= 0x80;
+                match self.subscribing.iter().zip(&ack.status).find(|(_, status)| refused(**status)) {
+                    Some((filter, status)) => Err(Error::Refused(format!("the subscription to {filter}: {status:?}"))),
+                    None => Ok(packet),
+                }
+            }
+            _ => Ok(packet),
+        }
+    }
+
+    /// As [`Connection::exchange`], and keeps the link alive or finds it dead.
+    pub async fn exchange(&mut self, listen: bool) -> Result<(), Error> {
+        tokio::select! {
+            biased;
+            _ = self.pings.tick() => self.connection.queue(Packet::PingRequest),
+            moved = self.connection.exchange(listen) => moved,
+        }?;
+        if listen && self.connection.silence() > self.keep_alive * 5 / 4 { Err(Error::Silent) } else { Ok(()) }
+    }
+
+    /// Says goodbye.
+    pub async fn close(mut self) {
+        if self.queue(Packet::Disconnect(Default::default())).is_ok() {
+            self.connection.close().await;
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Reads a TOML configuration file.
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use serde::de::DeserializeOwned;
+
+/// Why a configuration file cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    /// It cannot be opened, or is not text.
+    #[error("cannot read {path}: {cause}")]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
+    /// It is not what we expect. The line itself is not quoted, since it may hold a password.
+    #[error("{path}, line {line}: {cause}")]
+    Invalid {
+        /// The file.
+        path: PathBuf,
+        /// Counted from 1.
+        line: usize,
+        /// What is wrong there.
+        cause: String,
+    },
+}
+
+/// Reads the file, in UTF-8 or in UTF-16 with a byte-order mark.
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| encoding_rs_io::DecodeReaderBytes::new(file).read_to_string(&mut text))
+        .map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
+    toml::from_str(&text).map_err(|error| ConfigError::Invalid {
+        path: path.into(),
+        line: 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count(),
+        cause: error.message().into(),
+    })
+}

@@ -1,0 +1,39 @@
+//! `/metrics`, `/healthz` and `/readyz`.
+
+use std::time::Duration;
+
+use axum::{Router, http::StatusCode, routing::get};
+use metrics_exporter_prometheus::{BuildError, PrometheusBuilder};
+use tokio::net::TcpListener;
+
+use crate::health;
+
+/// Every histogram is in seconds: from a quick write to a backlog of a day.
+const BUCKETS_SECONDS: [f64; 16] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0, 86400.0];
+
+/// Starts recording metrics, and serves the three routes until the process ends.
+pub fn serve(listener: TcpListener) -> Result<(), BuildError> {
+    let recorder = PrometheusBuilder::new().set_buckets(&BUCKETS_SECONDS)?.install_recorder()?;
+    let scraped = recorder.clone();
+    let routes = Router::new()
+        .route("/metrics", get(async move || scraped.render()))
+        .route("/healthz", get(async || "alive\n"))
+        .route("/readyz", get(readiness));
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(async move {
+        // Samples pile up until they are folded into buckets, and nobody may be scraping.
+        loop {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            recorder.run_upkeep();
+        }
+    });
+    Ok(())
+}
+
+async fn readiness() -> (StatusCode, String) {
+    match health::faults() {
+        faults if faults.is_empty() => (StatusCode::OK, "ready\n".into()),
+        faults => (StatusCode::SERVICE_UNAVAILABLE, faults.join("\n") + "\n"),
+    }
+}

@@ -1,0 +1,71 @@
+-- Only CQL that ScyllaDB and Cassandra both accept. Columns that end in _ns are nanoseconds since 1970 in UTC.
+CREATE TABLE IF NOT EXISTS settings (name text PRIMARY KEY, value bigint);
+
+CREATE TABLE IF NOT EXISTS readings (
+    device text,
+    bucket timestamp,
+    collected_at timestamp,
+    -- Nanoseconds within the millisecond.
+    nanos int,
+    event_id blob,
+    received_ns bigint,
+    numbers frozen<map<text, double>>,
+    -- Integers beyond 2^53.
+    integers frozen<map<text, varint>>,
+    booleans frozen<map<text, boolean>>,
+    texts frozen<map<text, text>>,
+    quality frozen<map<text, text>>,
+    time_source text,
+    possible_repeat boolean,
+    message_id text,
+    gateway text,
+    epoch bigint,
+    sequence_no bigint,
+    PRIMARY KEY ((device, bucket), collected_at, nanos, event_id)
+);
+
+CREATE TABLE IF NOT EXISTS buckets (device text, bucket timestamp, PRIMARY KEY (device, bucket));
+
+CREATE TABLE IF NOT EXISTS event_keys (
+    device text,
+    bucket timestamp,
+    run blob,
+    oldest_ns bigint,
+    event_ids blob,
+    -- Gateway, epoch, first, last, refused.
+    sequences frozen<list<tuple<text, bigint, bigint, bigint, boolean>>>,
+    PRIMARY KEY ((device, bucket), run)
+);
+
+CREATE TABLE IF NOT EXISTS offsets (
+    consumer_group text,
+    topic text,
+    kafka_partition int,
+    next_offset bigint,
+    newest_key_ns bigint,
+    PRIMARY KEY (consumer_group, topic, kafka_partition)
+);
+
+CREATE TABLE IF NOT EXISTS quarantine (
+    minute timestamp,
+    id blob,
+    status text,
+    topic text,
+    arrived_ns bigint,
+    nonce bigint,
+    reason text,
+    cause text,
+    action text,
+    device text,
+    gateway text,
+    epoch bigint,
+    sequence_no bigint,
+    payload blob,
+    PRIMARY KEY (minute, id)
+);
+
+CREATE TABLE IF NOT EXISTS quarantine_minutes (day timestamp, minute timestamp, PRIMARY KEY (day, minute));
+
+CREATE TABLE IF NOT EXISTS migrations (version int PRIMARY KEY);
+
+INSERT INTO migrations (version) VALUES (1);

@@ -1,0 +1,57 @@
+-- Times are nanoseconds since 1970 in UTC.
+CREATE TABLE settings (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT;
+
+CREATE TABLE devices (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE) STRICT;
+
+CREATE TABLE readings (
+    device INTEGER NOT NULL,
+    collected_at INTEGER NOT NULL,
+    event_id BLOB NOT NULL,
+    received_at INTEGER NOT NULL,
+    -- A JSON object. NaN and the infinities are {"number": "NaN"} and so on, to tell them from text.
+    reading_values TEXT NOT NULL,
+    quality TEXT,
+    time_source TEXT,
+    possible_repeat INTEGER,
+    message_id TEXT,
+    gateway TEXT,
+    epoch INTEGER,
+    sequence_no INTEGER,
+    PRIMARY KEY (device, collected_at, event_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE event_keys (
+    device INTEGER NOT NULL,
+    bucket INTEGER NOT NULL,
+    run BLOB NOT NULL,
+    oldest INTEGER NOT NULL,
+    event_ids BLOB NOT NULL,
+    -- A JSON array of [gateway, epoch, first, last, refused].
+    sequences TEXT NOT NULL,
+    PRIMARY KEY (device, bucket, run)
+) STRICT;
+
+CREATE TABLE offsets (
+    consumer_group TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    kafka_partition INTEGER NOT NULL,
+    next_offset INTEGER NOT NULL,
+    newest_key INTEGER NOT NULL,
+    PRIMARY KEY (consumer_group, topic, kafka_partition)
+) STRICT;
+
+CREATE TABLE quarantine (
+    id BLOB PRIMARY KEY,
+    status TEXT,
+    topic TEXT NOT NULL,
+    arrived_at INTEGER NOT NULL,
+    nonce INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    action TEXT NOT NULL,
+    device TEXT,
+    gateway TEXT,
+    epoch INTEGER,
+    sequence_no INTEGER,
+    payload BLOB NOT NULL
+) STRICT;

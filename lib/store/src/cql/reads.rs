@@ -1,0 +1,117 @@
+//! Queries and quarantine on the CQL store.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use gapless_model::{DeviceId, QuarantineId, Reading, Timestamp};
+use scylla::value::CqlTimestamp;
+
+use super::{
+    CqlStore, each_row,
+    rows::{self, SELECT_READINGS, join_time, split_time},
+    writes::{DAY, MINUTE},
+};
+use crate::{Pages, Quarantine, QuarantineEntry, Reads, Result, Status, StoreError, quarantine::QuarantineRow};
+
+const READINGS_A_PAGE: i32 = 1000;
+/// An item may be a megabyte.
+const ITEMS_A_PAGE: i32 = 100;
+/// A slow device has only a few rows in each bucket, so the next ones are asked for ahead of time.
+const BUCKETS_AHEAD: usize = 16;
+
+#[async_trait]
+impl Reads for CqlStore {
+    async fn devices(&self) -> Result<Vec<DeviceId>> {
+        let names = self.cql.select("SELECT DISTINCT device FROM $.buckets", ());
+        let mut devices: Vec<DeviceId> = names.and_then(async |(name,): (String,)| Ok(name.parse()?)).try_collect().await?;
+        devices.sort_unstable();
+        Ok(devices)
+    }
+
+    async fn span(&self, device: &DeviceId) -> Result<Option<(Timestamp, Timestamp)>> {
+        let first = self.end(
+            device,
+            "SELECT bucket FROM $.buckets WHERE device = ?",
+            "SELECT collected_at, nanos FROM $.readings WHERE device = ? AND bucket = ? LIMIT 1",
+        );
+        let last = self.end(
+            device,
+            "SELECT bucket FROM $.buckets WHERE device = ? ORDER BY bucket DESC",
+            "SELECT collected_at, nanos FROM $.readings WHERE device = ? AND bucket = ? ORDER BY collected_at DESC LIMIT 1",
+        );
+        let (first, last) = tokio::try_join!(first, last)?;
+        Ok(first.zip(last))
+    }
+
+    fn scan(&self, device: &DeviceId, range: Range<Timestamp>) -> Pages<Reading> {
+        let (cql, device, from, to) = (self.cql.clone(), device.clone(), split_time(range.start), split_time(range.end));
+        let first_bucket = CqlTimestamp(range.start.floor(self.layout.bucket).millis());
+        let select = "SELECT bucket FROM $.buckets WHERE device = ? AND bucket >= ? AND bucket <= ?";
+        let buckets = self.cql.select(select, (device.to_string(), first_bucket, to.0));
+        let started = buckets.map_ok(move |(bucket,): (CqlTimestamp,)| {
+            let (bounds, device) = ((device.to_string(), bucket, from.0, from.1, to.0, to.1), device.clone());
+            let mut pages = cql.pages(SELECT_READINGS, bounds, READINGS_A_PAGE, move |page| {
+                each_row(page, |row| rows::reading(&device, row))
+            });
+            async move { Ok(stream::iter(pages.next().await).chain(pages)) }
+        });
+        started.try_buffered(BUCKETS_AHEAD).try_flatten().boxed()
+    }
+}
+
+impl CqlStore {
+    /// The time of the first row in the first bucket that has one. The index can list a bucket whose rows have expired.
+    async fn end(&self, device: &DeviceId, buckets: &'static str, row: &'static str) -> Result<Option<Timestamp>> {
+        let mut buckets = self.cql.pages(buckets, (device.to_string(),), 8, |page| each_row(page, |(bucket,)| Ok(bucket)));
+        while let Some(page) = buckets.try_next().await? {
+            for bucket in page {
+                let key: (_, CqlTimestamp) = (device.to_string(), bucket);
+                if let Some((millis, nanos)) = self.cql.select(row, key).try_next().await? {
+                    return Ok(Some(join_time(millis, nanos)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn quarantine_minutes(self, from: Timestamp, to: Timestamp) -> Result<Vec<i64>> {
+        let within = |width| from.floor(width).millis()..=to.millis();
+        let days = self.cql.select::<(CqlTimestamp,)>("SELECT DISTINCT day FROM $.quarantine_minutes", ());
+        let mut minutes = vec![];
+        for (day,) in days.try_collect::<Vec<_>>().await? {
+            if within(DAY).contains(&day.0) {
+                let listed = self.cql.select("SELECT minute FROM $.quarantine_minutes WHERE day = ?", (day,));
+                minutes.extend(listed.map_ok(|(minute,): (CqlTimestamp,)| minute.0).try_collect::<Vec<_>>().await?);
+            }
+        }
+        minutes.retain(|minute| within(MINUTE).contains(minute));
+        minutes.sort_unstable();
+        Ok(minutes)
+    }
+}
+
+#[async_trait]
+impl Quarantine for CqlStore {
+    fn quarantined(&self, first: QuarantineId, last: QuarantineId) -> Pages<QuarantineEntry> {
+        let select = "SELECT status, topic, arrived_ns, nonce, reason, cause, action, device, gateway, epoch, \
+                      sequence_no, payload FROM $.quarantine WHERE minute = ? AND id >= ? AND id <= ?";
+        let cql = self.cql.clone();
+        let items_in = move |minute| {
+            cql.pages(select, (CqlTimestamp(minute), first.0, last.0), ITEMS_A_PAGE, |page| {
+                each_row(page, |row: QuarantineRow| row.try_into())
+            })
+        };
+        let minutes = self.clone().quarantine_minutes(first.arrived_at(), last.arrived_at());
+        minutes.map_ok(|minutes| stream::iter(minutes).flat_map(items_in)).try_flatten_stream().boxed()
+    }
+
+    async fn set_status(&self, ids: Vec<QuarantineId>, status: Status) -> Result<()> {
+        let updates = stream::iter(ids).map(Ok::<_, StoreError>);
+        let update = |id: QuarantineId| {
+            let row = (status.as_str(), CqlTimestamp(id.arrived_at().floor(MINUTE).millis()), id.0);
+            self.cql.execute("UPDATE $.quarantine SET status = ? WHERE minute = ? AND id = ?", row)
+        };
+        updates.try_for_each_concurrent(super::REQUESTS_MAX, update).await
+    }
+}

@@ -1,0 +1,240 @@
+//! Ingest's side of the CQL store.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use gapless_model::{Batch, Quarantined, Timestamp};
+use itertools::Itertools;
+use scylla::{SerializeRow, value::{CqlTimestamp, MaybeUnset}};
+
+use super::{
+    CqlStore,
+    batching::Insert,
+    each_row,
+    rows::{ROW_OVERHEAD_BYTES, ReadingRow},
+};
+use crate::{KeyRun, Layout, Progress, Quarantine, Result, Status, Trust, Window, Writes, keys::SequenceRow};
+
+pub(super) const MINUTE: Duration = Duration::from_secs(60);
+pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
+/// When this many windows are remembered, all are forgotten, and their index rows are written once more.
+const INDEXED_MAX: usize = 900_000;
+
+#[async_trait]
+impl Writes for CqlStore {
+    fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    async fn write(&self, batch: Arc<Batch>, trust: Trust, now: Timestamp) -> Result<()> {
+        let row = |reading| {
+            let time = gapless_model::Reading::collected_at(reading);
+            ReadingRow::new(reading, time.floor(self.layout.bucket), self.ttl(time, now))
+        };
+        let rows: Vec<_> = batch.readings.iter().map(row).collect();
+        tokio::try_join!(self.cql.insert(&rows), self.index(&rows, trust, now), self.quarantine(&batch)).map(drop)
+    }
+
+    async fn write_keys(&self, runs: Arc<[KeyRun]>, now: Timestamp) -> Result<()> {
+        let rows = runs.iter().map(|run| {
+            let packed = run.pack();
+            KeyRow {
+                device: run.window.device.as_str(),
+                bucket: CqlTimestamp(run.window.bucket.millis()),
+                run: packed.run.0,
+                oldest_ns: run.oldest.0,
+                event_ids: packed.ids,
+                sequences: unset_if_none(Some(packed.sequences).filter(|sequences| !sequences.is_empty())),
+                ttl: self.ttl(run.oldest, now),
+            }
+        });
+        self.cql.insert(&rows.collect_vec()).await
+    }
+
+    async fn keys(&self, window: &Window) -> Result<Vec<KeyRun>> {
+        let select = "SELECT oldest_ns, event_ids, sequences FROM $.event_keys WHERE device = ? AND bucket = ?";
+        let (key, window) = ((window.device.to_string(), CqlTimestamp(window.bucket.millis())), window.clone());
+        let pages = self.cql.pages(select, key, 1000, move |page| {
+            each_row(page, |(oldest, ids, sequences): (i64, &[u8], Option<_>)| {
+                KeyRun::unpack(&window, oldest, ids, sequences.unwrap_or_default())
+            })
+        });
+        pages.try_concat().await
+    }
+
+    async fn progress(&self, group: &str) -> Result<Vec<Progress>> {
+        let select = "SELECT topic, kafka_partition, next_offset, newest_key_ns FROM $.offsets WHERE consumer_group = ?";
+        let progress =
+            |(topic, partition, next_offset, newest)| Progress { topic, partition, next_offset, newest_key: Timestamp(newest) };
+        self.cql.select(select, (group.to_owned(),)).map_ok(progress).try_collect().await
+    }
+
+    async fn write_progress(&self, group: &str, progress: &Progress) -> Result<()> {
+        let insert = "INSERT INTO $.offsets (consumer_group, topic, kafka_partition, next_offset, newest_key_ns) \
+                      VALUES (?, ?, ?, ?, ?)";
+        let row = (group, &progress.topic, progress.partition, progress.next_offset, progress.newest_key.0);
+        self.cql.execute(insert, row).await?;
+        metrics::counter!("gapless_store_rows_written_total", "table" => "offsets").increment(1);
+        Ok(())
+    }
+}
+
+impl CqlStore {
+    /// The seconds until something of this time expires; zero means never.
+    fn ttl(&self, time: Timestamp, now: Timestamp) -> i32 {
+        self.layout.retention.map_or(0, |retention| time.plus(retention).since(now).as_secs() as i32 + 1)
+    }
+
+    async fn index(&self, rows: &[ReadingRow<'_>], trust: Trust, now: Timestamp) -> Result<()> {
+        let mut windows: Vec<Window> = {
+            let indexed = self.indexed.lock();
+            let windows = rows.iter().map(|row| Window { device: row.reading.device().clone(), bucket: row.bucket });
+            windows.filter(|window| trust == Trust::Nothing || !indexed.contains(window)).collect()
+        };
+        windows.sort_unstable();
+        windows.dedup();
+        let rows = windows.iter().map(|window| BucketRow {
+            device: window.device.as_str(),
+            bucket: CqlTimestamp(window.bucket.millis()),
+            ttl: self.ttl(window.bucket.plus(self.layout.bucket), now),
+        });
+        self.cql.insert(&rows.collect_vec()).await?;
+        let mut indexed = self.indexed.lock();
+        if indexed.len() + windows.len() > INDEXED_MAX {
+            indexed.clear();
+        }
+        indexed.extend(windows);
+        Ok(())
+    }
+
+    async fn quarantine(&self, batch: &Batch) -> Result<()> {
+        let items = batch.refused.iter().chain(&batch.replayed);
+        let minutes = items.clone().map(|item| item.arrival.at.floor(MINUTE)).unique().collect_vec();
+        for minute in minutes {
+            let key = (CqlTimestamp(minute.floor(DAY).millis()), CqlTimestamp(minute.millis()));
+            self.cql.execute("INSERT INTO $.quarantine_minutes (day, minute) VALUES (?, ?)", key).await?;
+        }
+        self.cql.insert(&items.map(QuarantineRow::new).collect_vec()).await?;
+        self.set_status(batch.replayed.iter().map(Quarantined::id).collect(), Status::Replayed).await
+    }
+}
+
+fn unset_if_none<T>(value: Option<T>) -> MaybeUnset<T> {
+    value.map_or(MaybeUnset::Unset, MaybeUnset::Set)
+}
+
+#[derive(SerializeRow)]
+#[scylla(flavor = "enforce_order", skip_name_checks)]
+struct BucketRow<'a> {
+    device: &'a str,
+    bucket: CqlTimestamp,
+    ttl: i32,
+}
+
+impl Insert for BucketRow<'_> {
+    const TABLE: &'static str = "buckets";
+
+    fn partition(&self) -> (&str, i64) {
+        (self.device, 0)
+    }
+
+    fn bytes(&self) -> usize {
+        self.device.len() + ROW_OVERHEAD_BYTES
+    }
+
+    fn statement(&self) -> String {
+        "INSERT INTO $.buckets (device, bucket) VALUES (?, ?) USING TTL ?".into()
+    }
+}
+
+#[derive(SerializeRow)]
+#[scylla(flavor = "enforce_order", skip_name_checks)]
+struct KeyRow<'a> {
+    device: &'a str,
+    bucket: CqlTimestamp,
+    run: [u8; 16],
+    oldest_ns: i64,
+    event_ids: Vec<u8>,
+    sequences: MaybeUnset<Vec<SequenceRow>>,
+    ttl: i32,
+}
+
+impl Insert for KeyRow<'_> {
+    const TABLE: &'static str = "event_keys";
+
+    fn partition(&self) -> (&str, i64) {
+        (self.device, self.bucket.0)
+    }
+
+    fn bytes(&self) -> usize {
+        let sequences = match &self.sequences {
+            MaybeUnset::Set(sequences) => sequences.iter().map(|range| range.0.len() + 52).sum(),
+            MaybeUnset::Unset => 0,
+        };
+        self.device.len() + self.event_ids.len() + sequences + ROW_OVERHEAD_BYTES
+    }
+
+    fn statement(&self) -> String {
+        "INSERT INTO $.event_keys (device, bucket, run, oldest_ns, event_ids, sequences) \
+         VALUES (?, ?, ?, ?, ?, ?) USING TTL ?"
+            .into()
+    }
+}
+
+#[derive(SerializeRow)]
+#[scylla(flavor = "enforce_order", skip_name_checks)]
+struct QuarantineRow<'a> {
+    minute: CqlTimestamp,
+    id: [u8; 16],
+    topic: &'a str,
+    arrived_ns: i64,
+    nonce: i64,
+    reason: &'a str,
+    cause: &'a str,
+    action: &'a str,
+    device: MaybeUnset<&'a str>,
+    gateway: MaybeUnset<&'a str>,
+    epoch: MaybeUnset<i64>,
+    sequence_no: MaybeUnset<i64>,
+    payload: &'a [u8],
+}
+
+impl<'a> QuarantineRow<'a> {
+    fn new(item: &'a Quarantined) -> Self {
+        let (device, origin) = item.origin.as_ref().map(|(device, origin)| (device.as_str(), origin)).unzip();
+        Self {
+            minute: CqlTimestamp(item.arrival.at.floor(MINUTE).millis()),
+            id: item.id().0,
+            topic: &item.topic,
+            arrived_ns: item.arrival.at.0,
+            nonce: item.arrival.nonce,
+            reason: &item.refusal.reason.0,
+            cause: &item.refusal.cause,
+            action: item.action.as_str(),
+            device: unset_if_none(device),
+            gateway: unset_if_none(origin.map(|origin| origin.gateway.as_str())),
+            epoch: unset_if_none(origin.map(|origin| origin.epoch)),
+            sequence_no: unset_if_none(origin.map(|origin| origin.sequence_no)),
+            payload: &item.payload,
+        }
+    }
+}
+
+impl Insert for QuarantineRow<'_> {
+    const TABLE: &'static str = "quarantine";
+
+    fn partition(&self) -> (&str, i64) {
+        ("", self.minute.0)
+    }
+
+    fn bytes(&self) -> usize {
+        self.topic.len() + self.cause.len() + self.payload.len() + 2 * ROW_OVERHEAD_BYTES
+    }
+
+    fn statement(&self) -> String {
+        "INSERT INTO $.quarantine (minute, id, topic, arrived_ns, nonce, reason, cause, action, device, gateway, \
+         epoch, sequence_no, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            .into()
+    }
+}

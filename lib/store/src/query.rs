@@ -1,0 +1,37 @@
+//! Queries that are the same on both stores.
+
+use std::ops::Range;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use gapless_model::{DeviceId, Reading, Timestamp};
+
+use crate::{Pages, Reads, Result};
+
+/// A clock that is stuck gives one instant without end. Past this many, its readings are ordered a part at a time.
+const TIES_MAX: usize = 100_000;
+
+/// A device's readings in [`Reading::order`].
+pub fn readings(store: &dyn Reads, device: &DeviceId, range: Range<Timestamp>) -> Pages<Reading> {
+    let state = Some((store.scan(device, range), Vec::<Reading>::new()));
+    stream::try_unfold(state, async |state| {
+        let Some((mut pages, mut ready)) = state else { return Ok(None) };
+        let rest = pages.try_next().await?.map(|mut page| {
+            ready.append(&mut page);
+            // The last instant may go on in the next page.
+            let last = ready.last().map(Reading::collected_at);
+            let settled = ready.partition_point(|reading| Some(reading.collected_at()) < last);
+            (pages, if ready.len() - settled < TIES_MAX { ready.split_off(settled) } else { vec![] })
+        });
+        ready.sort_by_key(Reading::order);
+        Ok(Some((ready, rest)))
+    })
+    .boxed()
+}
+
+/// The time of a device's first reading, and its latest reading.
+pub async fn latest(store: &dyn Reads, device: &DeviceId) -> Result<Option<(Timestamp, Reading)>> {
+    let Some((first, last)) = store.span(device).await? else { return Ok(None) };
+    let greatest = async |best: Option<Reading>, page: Vec<_>| Ok(page.into_iter().chain(best).max_by_key(Reading::order));
+    let latest = store.scan(device, last..Timestamp(last.0 + 1)).try_fold(None, greatest).await?;
+    Ok(latest.map(|reading| (first, reading)))
+}
