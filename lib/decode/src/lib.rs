@@ -1,3 +1,17 @@
 //! Payloads and files to readings.
 
+mod clock;
+mod decoder;
+mod formats;
+mod glob;
+pub mod json;
+pub mod limits;
+mod mapping;
+mod output;
+mod register;
 pub mod time;
+
+pub use decoder::Decoder;
+pub use mapping::{Mapping, MappingError};
+pub use output::{Decoded, Request, SequenceGap};
+pub use register::{Entry, Register, RegisterError, ValueType};

@@ -3,20 +3,24 @@
 use gapless_model::{Reason, Refusal, Timestamp};
 use jiff::{
     civil::DateTime,
-    fmt::temporal::Pieces,
+    fmt::{strtime, temporal::Pieces},
     tz::{AmbiguousOffset, TimeZone},
 };
 
 /// The unit of a time that is a number since 1970.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 pub enum Unit {
     /// Seconds.
+    #[serde(rename = "s")]
     Seconds = 9,
     /// Milliseconds.
+    #[serde(rename = "ms")]
     Millis = 6,
     /// Microseconds.
+    #[serde(rename = "us")]
     Micros = 3,
     /// Nanoseconds.
+    #[serde(rename = "ns")]
     Nanos = 0,
 }
 
@@ -66,6 +70,24 @@ pub fn from_iso(text: &str) -> Result<Written, Refusal> {
         Some(offset) => Ok(Written::Instant(offset.to_timestamp(local).map_err(malformed)?.try_into()?)),
         None => Ok(Written::Local(local)),
     }
+}
+
+/// Reads a time in a `strptime` format, such as `%d.%m.%Y %H:%M:%S`.
+pub fn from_format(text: &str, format: &str) -> Result<Written, Refusal> {
+    let malformed = |error| Refusal::malformed(format!("{text:?} is not a time in the format {format:?}: {error}"));
+    let parsed = strtime::parse(format, text).map_err(malformed)?;
+    if parsed.offset().is_some() || parsed.timestamp().is_some() {
+        Ok(Written::Instant(parsed.to_timestamp().map_err(malformed)?.try_into()?))
+    } else {
+        Ok(Written::Local(parsed.to_datetime().map_err(malformed)?))
+    }
+}
+
+/// Finds a zone by its name, such as `Europe/Berlin` or `UTC`, or by a fixed offset, such as `+02:00`.
+pub fn zone_named(name: &str) -> Result<TimeZone, Refusal> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).map_err(|_| {
+        Refusal::malformed(format!("{name:?} is not a time zone: use a name such as Europe/Berlin, UTC or +02:00"))
+    })
 }
 
 /// The instants that a wall clock's face can mean in a zone.

@@ -1,0 +1,9 @@
+//! Names with wildcards.
+
+/// Whether `text` fits `pattern`, in which `*` stands for any run of characters.
+pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+    let Some((head, pattern)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, tail) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
+    inner.and_then(|inner| middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+}

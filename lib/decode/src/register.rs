@@ -1,0 +1,232 @@
+//! The device register: which devices are expected, and the types of their values.
+//! - A file that cannot be read never replaces the last good one.
+//! - Looking a device up takes no lock, and a reload is seen whole or not at all.
+
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hasher},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use compact_str::CompactString;
+use foldhash::HashMap;
+use gapless_model::{DeviceId, Reading, Reason, Refusal, Value};
+use serde::Deserialize;
+
+use crate::glob;
+
+/// The register's file cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use the device register {}: {cause}", path.display())]
+pub struct RegisterError {
+    /// The file.
+    pub path: PathBuf,
+    /// What is wrong, with its line where it has one.
+    pub cause: String,
+}
+
+/// The type that a value must have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ValueType {
+    /// Any number.
+    Number,
+    /// A whole number.
+    Integer,
+    /// True or false.
+    Boolean,
+    /// Text.
+    Text,
+}
+
+impl ValueType {
+    /// What was expected, if `value` is something else.
+    fn unmet_by(self, value: &Value) -> Option<&'static str> {
+        match (self, value) {
+            (Self::Number | Self::Integer, Value::Integer(_))
+            | (Self::Number, Value::Number(_))
+            | (Self::Boolean, Value::Boolean(_))
+            | (Self::Text, Value::Text(_)) => None,
+            (Self::Integer, Value::Number(number)) if number.fract() == 0.0 => None,
+            (Self::Number, _) => Some("a number"),
+            (Self::Integer, _) => Some("a whole number"),
+            (Self::Boolean, _) => Some("a boolean"),
+            (Self::Text, _) => Some("text"),
+        }
+    }
+}
+
+/// What the register says of a device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// How often it should report.
+    pub interval: Option<Duration>,
+    /// The types of its values. A value that is not listed may have any type.
+    pub types: BTreeMap<CompactString, ValueType>,
+    /// Where it is.
+    pub site: Option<CompactString>,
+    /// What it belongs with.
+    pub group: Option<CompactString>,
+}
+
+/// The devices that are expected, from a file that may change.
+#[derive(Debug)]
+pub struct Register {
+    path: PathBuf,
+    contents: ArcSwap<Contents>,
+}
+
+impl Register {
+    /// Reads the file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, RegisterError> {
+        let register = Self { path: path.as_ref().into(), contents: ArcSwap::default() };
+        register.reload()?;
+        Ok(register)
+    }
+
+    /// Reads the file again, and says whether it had changed. After an error the register is as it was.
+    pub fn reload(&self) -> Result<bool, RegisterError> {
+        let error = |cause| RegisterError { path: self.path.clone(), cause };
+        let bytes = std::fs::read(&self.path).map_err(|cause| error(cause.to_string()))?;
+        // The bytes decide, since an edit can leave both the size and the modified time as they were.
+        let mut hasher = DefaultHasher::new();
+        hasher.write(&bytes);
+        let fingerprint = Some(hasher.finish());
+        if self.contents.load().fingerprint == fingerprint {
+            return Ok(false);
+        }
+        let contents = text_of(bytes).and_then(|text| Contents::parse(&text)).map_err(error)?;
+        self.contents.store(Arc::new(Contents { fingerprint, ..contents }));
+        Ok(true)
+    }
+
+    /// Refuses a reading from a device that is not listed, or with a value of the wrong type.
+    pub fn check(&self, reading: &Reading) -> Result<(), Refusal> {
+        let (contents, device) = (self.contents.load(), reading.device());
+        let Some(entry) = contents.find(device) else {
+            if contents.unlisted == Unlisted::Accept {
+                return Ok(());
+            }
+            let cause = format!("the register does not list {:?}: add it, then replay", device.as_str());
+            return Err(Refusal::new(Reason::UNREGISTERED_DEVICE, cause));
+        };
+        for field in reading.fields() {
+            if let (Some(wanted), Some(value)) = (entry.types.get(&field.name), &field.value)
+                && let Some(wanted) = wanted.unmet_by(value)
+            {
+                let (name, quote) = (&field.name, if matches!(value, Value::Text(_)) { "\"" } else { "" });
+                let cause =
+                    format!("the register says that {name:?} of {device} is {wanted}, not {quote}{value}{quote}");
+                return Err(Refusal::new(Reason::WRONG_TYPE, cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// A device's entry: the one with its id, or else the first whose pattern it fits.
+    pub fn entry(&self, device: &DeviceId) -> Option<Arc<Entry>> {
+        self.contents.load().find(device).cloned()
+    }
+
+    /// Every device that is listed by id, in order, so that one that has never reported can be missed.
+    pub fn devices(&self) -> Vec<(DeviceId, Arc<Entry>)> {
+        let mut devices: Vec<_> = self.contents.load().ids.clone().into_iter().collect();
+        devices.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        devices
+    }
+}
+
+/// Windows editors and shells save UTF-16, or UTF-8 with a byte order mark, which TOML's parser skips.
+fn text_of(bytes: Vec<u8>) -> Result<String, String> {
+    let text = match bytes.strip_prefix(b"\xff\xfe") {
+        Some(wide) => char::decode_utf16(wide.as_chunks().0.iter().map(|pair| u16::from_le_bytes(*pair)))
+            .collect::<Result<_, _>>()
+            .ok(),
+        None => String::from_utf8(bytes).ok(),
+    };
+    text.ok_or_else(|| "it is not Unicode text: save it as UTF-8".into())
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Unlisted {
+    #[default]
+    Quarantine,
+    Accept,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default)]
+    unlisted: Unlisted,
+    #[serde(default)]
+    device: Vec<toml::Spanned<Table>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Table {
+    id: Option<CompactString>,
+    ids: Vec<CompactString>,
+    pattern: Option<String>,
+    interval: Option<String>,
+    types: BTreeMap<CompactString, ValueType>,
+    site: Option<CompactString>,
+    group: Option<CompactString>,
+}
+
+#[derive(Debug, Default)]
+struct Contents {
+    fingerprint: Option<u64>,
+    unlisted: Unlisted,
+    ids: HashMap<DeviceId, Arc<Entry>>,
+    patterns: Vec<(String, Arc<Entry>)>,
+}
+
+impl Contents {
+    fn parse(text: &str) -> Result<Self, String> {
+        let file: File = toml::from_str(text).map_err(|error| error.to_string())?;
+        // An editor empties a file before it writes it. Taking that at its word would quarantine every reading.
+        if file.device.is_empty() && file.unlisted == Unlisted::Quarantine {
+            return Err("it lists no device: add a [[device]] table".into());
+        }
+        let mut contents = Self { unlisted: file.unlisted, ..Self::default() };
+        for table in file.device {
+            let start = table.span().start;
+            let line = || text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;
+            contents.add(table.into_inner()).map_err(|cause| format!("the device at line {}: {cause}", line()))?;
+        }
+        Ok(contents)
+    }
+
+    fn add(&mut self, table: Table) -> Result<(), String> {
+        let Table { id, ids, pattern, interval, types, site, group } = table;
+        if id.is_none() && ids.is_empty() && pattern.is_none() {
+            return Err("it needs an `id`, `ids` or a `pattern`".into());
+        }
+        let interval = interval.map(|text| {
+            let span = text.parse::<jiff::Span>().ok().filter(|span| span.is_positive());
+            let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+            duration
+                .map(|duration| duration.unsigned_abs())
+                .ok_or(format!("{text:?} is not an interval such as \"10s\""))
+        });
+        let entry = Arc::new(Entry { interval: interval.transpose()?, types, site, group });
+        for id in id.into_iter().chain(ids) {
+            if self.ids.insert(id.parse().map_err(|refusal: Refusal| refusal.cause)?, entry.clone()).is_some() {
+                return Err(format!("{id:?} is listed twice"));
+            }
+        }
+        self.patterns.extend(pattern.map(|pattern| (pattern, entry)));
+        Ok(())
+    }
+
+    fn find(&self, device: &DeviceId) -> Option<&Arc<Entry>> {
+        let by_pattern = || self.patterns.iter().find(|(pattern, _)| glob::matches(pattern, device.as_str()));
+        self.ids.get(device).or_else(|| by_pattern().map(|(_, entry)| entry))
+    }
+}
