@@ -23,6 +23,15 @@ pub(crate) enum ArrivalTime {
     Always,
 }
 
+/// A reading's time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum When {
+    /// The source stated it.
+    Source(Timestamp),
+    /// It is the arrival time, or so many seconds from it as the source said.
+    Arrival(Timestamp),
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Clock {
     pub(crate) unit: Option<Unit>,
@@ -50,20 +59,25 @@ impl Clock {
         }
     }
 
-    /// Decides between what the source said, if anything, and the arrival time, which is `None`.
+    /// Decides between what the source said, if anything, and the arrival time moved by `offset_nanos`.
     #[inline]
     pub(crate) fn choose(
         &self,
         source: Option<Result<Timestamp, Refusal>>,
+        offset_nanos: i64,
         message: &Message<'_>,
-    ) -> Result<Option<Timestamp>, Refusal> {
-        let source = source.map(|time| time?.plausible_at(message.arrival.at));
+    ) -> Result<When, Refusal> {
+        let arrival = message.arrival.at;
+        let source = source.map(|time| time?.plausible_at(arrival));
         match (self.arrival_time, source) {
             (ArrivalTime::Never, None) => Err(Refusal::malformed(
                 "the reading has no time: check the mapping's `time`, or set `arrival_time = \"if-missing\"`",
             )),
-            (ArrivalTime::Always, _) | (ArrivalTime::IfUnusable, Some(Err(_))) | (_, None) => Ok(None),
-            (_, Some(time)) => time.map(Some),
+            (ArrivalTime::Always, _) | (ArrivalTime::IfUnusable, Some(Err(_))) | (_, None) => match offset_nanos {
+                0 => Ok(When::Arrival(arrival)),
+                _ => Timestamp(arrival.0.saturating_add(offset_nanos)).plausible_at(arrival).map(When::Arrival),
+            },
+            (_, Some(time)) => time.map(When::Source),
         }
     }
 

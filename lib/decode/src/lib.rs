@@ -4,6 +4,7 @@ mod clock;
 mod decoder;
 mod formats;
 mod glob;
+mod groups;
 pub mod json;
 pub mod limits;
 mod mapping;

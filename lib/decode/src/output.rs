@@ -3,10 +3,11 @@
 //! - A fault costs only the reading that it is in, but a message past a limit gives no readings at all.
 
 use compact_str::CompactString;
-use gapless_model::{Action, Batch, DeviceId, Field, Message, Quarantined, Reading, Refusal, Timestamp};
+use gapless_model::{Action, Arrival, Batch, DeviceId, Field, Message, Quarantined, Reading, Refusal, Timestamp};
 
 use crate::{
     Register,
+    clock::When,
     limits::{DECODED_BYTES_MAX, READINGS_MAX, VALUES_MAX},
 };
 
@@ -51,8 +52,7 @@ pub struct SequenceGap {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     pub(crate) device: DeviceId,
-    /// `None` takes the arrival stamp.
-    pub(crate) time: Option<Timestamp>,
+    pub(crate) time: When,
     pub(crate) message_id: Option<CompactString>,
 }
 
@@ -83,7 +83,7 @@ impl Tally {
 pub(crate) struct Output<'a> {
     pub(crate) message: &'a Message<'a>,
     pub(crate) decoded: &'a mut Decoded,
-    register: Option<&'a Register>,
+    pub(crate) register: Option<&'a Register>,
     readings_before: usize,
     tally: Tally,
     first_fault: Option<Refusal>,
@@ -102,14 +102,18 @@ impl<'a> Output<'a> {
         let Identity { device, time, message_id } = identity;
         self.tally.values += fields.len();
         let made = match time {
-            Some(time) => Reading::new(device, time, fields, message_id, self.message.arrival.at),
-            None if self.message.retained => return Ok(()),
-            None => self.message.stamp(device, fields, position),
+            When::Source(time) => Reading::new(device, time, fields, message_id, self.message.arrival.at),
+            When::Arrival(_) if self.message.retained => return Ok(()),
+            When::Arrival(at) => {
+                let moved = Message { arrival: Arrival { at, ..self.message.arrival }, ..*self.message };
+                moved.stamp(device, fields, position)
+            }
         };
-        let reading = match made {
+        let mut reading = match made {
             Ok(reading) => reading,
             Err(refusal) => return self.fault(refusal),
         };
+        reading.received_at = self.message.arrival.at;
         if let Some(Err(refusal)) = self.register.map(|register| register.check(&reading)) {
             return self.fault(refusal);
         }

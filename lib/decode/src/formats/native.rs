@@ -44,7 +44,7 @@ fn read(node: Node<'_>, topic_device: &str, message: &Message<'_>) -> Result<(Id
     let clock = Clock::default();
     let identity = Identity {
         device: device.map_or(topic_device, Node::text).parse()?,
-        time: clock.choose(time.map(|time| clock.read(time.text(), message)), message)?,
+        time: clock.choose(time.map(|time| clock.read(time.text(), message)), 0, message)?,
         message_id: message_id.map(|id| id.text().into()),
     };
     if values.is_none() && quality.is_none() {

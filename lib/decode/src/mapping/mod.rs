@@ -1,40 +1,196 @@
-//! A mapping as the user writes it.
+//! A mapping as the user writes it. `docs/mappings.md` describes the language.
+//! - Each key's syntax is checked as it is read, so that the error has its line.
+//! - What concerns several keys is checked when a [`Route`] is made of the mapping.
 
-use serde::Deserialize;
+mod condition;
+mod path;
+mod presets;
+mod quality;
+mod route;
+mod rule;
+mod scope;
+mod template;
+mod topic;
+mod values;
+mod walk;
+
+use std::{collections::BTreeMap, fmt, marker::PhantomData};
+
+use compact_str::CompactString;
+use gapless_model::DeviceId;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Deserializer, de};
+
+use self::{
+    condition::Conditions,
+    path::{Each, Selector},
+    presets::Preset,
+    quality::QualityCodes,
+    template::{Source, Split, Template},
+};
+pub(crate) use self::{
+    quality::from_opc_da,
+    route::{Format, Route},
+    rule::Rule,
+    scope::Scope,
+    topic::{TopicPattern, filters},
+    values::Fields,
+    walk::records,
+};
+use crate::{
+    clock::ArrivalTime,
+    time::{self, Unit},
+};
 
 /// A mapping cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct MappingError(pub(crate) String);
 
-/// One `[[mapping]]` table.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Mapping {
-    device: Option<String>,
-    timezone: Option<String>,
+/// Lists the keys once, for the table and for inheritance.
+macro_rules! keys {
+    ($($(#[$attribute:meta])* $key:ident: $type:ty,)+) => {
+        /// One `[[mapping]]` table: which topics it takes, and how their payloads become readings.
+        #[derive(Clone, Debug, Default, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct Mapping {
+            $($(#[$attribute])* $key: Option<$type>,)+
+        }
+
+        impl Mapping {
+            /// Takes from `base` each key that is not set here.
+            fn over(&self, base: &Self) -> Self {
+                Self { $($key: self.$key.as_ref().or(base.$key.as_ref()).cloned(),)+ }
+            }
+
+            fn keys_set(&self) -> impl Iterator<Item = &'static str> {
+                [$(self.$key.as_ref().map(|_| stringify!($key)),)+].into_iter().flatten()
+            }
+        }
+    };
+}
+
+keys! {
+    preset: Preset,
+    topic: List<TopicPattern>,
+    ignore: List<TopicPattern>,
+    namespace: List<TopicPattern>,
+    format: Format,
+    part: Vec<Mapping>,
+    each: Each,
+    split: BTreeMap<Selector, Split>,
+    when: Conditions,
+    unless: Conditions,
+    device: Template,
+    message_id: Source,
+    time: Source,
+    time_unit: Unit,
+    time_format: String,
+    timezone: Zone,
+    time_offset: Source,
+    time_step: Source,
+    offset_unit: Unit,
+    arrival_time: ArrivalTime,
+    name: Template,
+    #[serde(alias = "value")]
+    values: List<Selector>,
+    include: List<String>,
+    exclude: List<String>,
+    rename: BTreeMap<CompactString, CompactString>,
+    as_number: List<String>,
+    as_text: List<String>,
+    absent: List<String>,
+    quality: Source,
+    quality_codes: QualityCodes,
 }
 
 impl Mapping {
-    /// The preset of this name.
+    /// The preset of this name. `plain` is how a topic with no mapping is read.
     pub fn preset(name: &str) -> Result<Self, MappingError> {
-        Err(MappingError(format!("there is no preset named {name:?}")))
+        Ok(Self { preset: Some(name.parse().map_err(MappingError)?), ..Self::default() })
     }
 
-    /// The names of the presets.
+    /// The names of the presets, in order.
     pub fn preset_names() -> impl Iterator<Item = &'static str> {
-        std::iter::empty()
+        presets::names()
     }
 
     /// Gives every reading this device.
-    pub fn set_device(&mut self, device: &gapless_model::DeviceId) {
-        self.device = Some(device.to_string());
+    pub fn set_device(&mut self, device: &DeviceId) {
+        self.device = Some(Template::fixed(device.as_str()));
     }
 
     /// Sets the zone of times that state no offset.
     pub fn set_timezone(&mut self, name: &str) -> Result<(), MappingError> {
-        crate::time::zone_named(name).map_err(|refusal| MappingError(refusal.cause))?;
-        self.timezone = Some(name.into());
+        self.timezone = Some(name.parse().map_err(MappingError)?);
         Ok(())
+    }
+}
+
+/// Reads a type from a TOML string through its `FromStr`.
+macro_rules! from_toml_string {
+    ($($type:ty),+) => {$(
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_str(Parsed(PhantomData))
+            }
+        }
+    )+};
+}
+from_toml_string!(Each, Preset, Selector, Source, Split, Template, TopicPattern, Zone);
+
+/// Parses inside the visitor, where TOML's reader still knows the line.
+struct Parsed<T>(PhantomData<T>);
+
+impl<T: std::str::FromStr<Err = String>> de::Visitor<'_> for Parsed<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Zone(TimeZone);
+
+impl std::str::FromStr for Zone {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        time::zone_named(name).map(Self).map_err(|refusal| refusal.cause)
+    }
+}
+
+/// One string, or a list of them.
+#[derive(Clone, Debug)]
+struct List<T>(Vec<T>);
+
+fn listed<T>(list: Option<List<T>>) -> Vec<T> {
+    list.map_or_else(Vec::new, |list| list.0)
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(Vec::new()))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> de::Visitor<'de> for List<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string or a list of strings")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        Ok(Self(vec![T::deserialize(de::value::StrDeserializer::new(text))?]))
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Self)
     }
 }
