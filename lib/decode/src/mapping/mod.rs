@@ -9,23 +9,24 @@ mod quality;
 mod route;
 mod rule;
 mod scope;
+mod settings;
 mod template;
 mod topic;
 mod values;
 mod walk;
 
-use std::{collections::BTreeMap, fmt, marker::PhantomData};
+use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 use gapless_model::DeviceId;
-use jiff::tz::TimeZone;
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 
 use self::{
     condition::Conditions,
     path::{Each, Selector},
     presets::Preset,
     quality::QualityCodes,
+    settings::{List, TimeFormat, Zone, listed},
     template::{Source, Split, Template},
 };
 pub(crate) use self::{
@@ -37,10 +38,7 @@ pub(crate) use self::{
     values::Fields,
     walk::records,
 };
-use crate::{
-    clock::ArrivalTime,
-    time::{self, Unit},
-};
+use crate::{clock::ArrivalTime, time::Unit};
 
 /// A mapping cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,7 +83,7 @@ keys! {
     message_id: Source,
     time: Source,
     time_unit: Unit,
-    time_format: String,
+    time_format: TimeFormat,
     timezone: Zone,
     time_offset: Source,
     time_step: Source,
@@ -124,73 +122,5 @@ impl Mapping {
     pub fn set_timezone(&mut self, name: &str) -> Result<(), MappingError> {
         self.timezone = Some(name.parse().map_err(MappingError)?);
         Ok(())
-    }
-}
-
-/// Reads a type from a TOML string through its `FromStr`.
-macro_rules! from_toml_string {
-    ($($type:ty),+) => {$(
-        impl<'de> Deserialize<'de> for $type {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                deserializer.deserialize_str(Parsed(PhantomData))
-            }
-        }
-    )+};
-}
-from_toml_string!(Each, Preset, Selector, Source, Split, Template, TopicPattern, Zone);
-
-/// Parses inside the visitor, where TOML's reader still knows the line.
-struct Parsed<T>(PhantomData<T>);
-
-impl<T: std::str::FromStr<Err = String>> de::Visitor<'_> for Parsed<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
-    }
-}
-
-#[derive(Clone, Debug)]
-struct Zone(TimeZone);
-
-impl std::str::FromStr for Zone {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        time::zone_named(name).map(Self).map_err(|refusal| refusal.cause)
-    }
-}
-
-/// One string, or a list of them.
-#[derive(Clone, Debug)]
-struct List<T>(Vec<T>);
-
-fn listed<T>(list: Option<List<T>>) -> Vec<T> {
-    list.map_or_else(Vec::new, |list| list.0)
-}
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self(Vec::new()))
-    }
-}
-
-impl<'de, T: Deserialize<'de>> de::Visitor<'de> for List<T> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string or a list of strings")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
-        Ok(Self(vec![T::deserialize(de::value::StrDeserializer::new(text))?]))
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
-        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Self)
     }
 }

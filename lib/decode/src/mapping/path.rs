@@ -52,6 +52,15 @@ impl fmt::Display for Selector {
     }
 }
 
+impl Selector {
+    /// The last key that it spells out.
+    pub(super) fn last_key(&self) -> Option<&str> {
+        let path = self.paths.first()?;
+        let key = path.steps.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(key) } else { None });
+        key.or(if let Start::Word(word) = &path.start { Some(word) } else { None }).map(CompactString::as_str)
+    }
+}
+
 impl FromStr for Selector {
     type Err = String;
 

@@ -73,7 +73,7 @@ impl Rule {
             offset_unit: mapping.offset_unit.or(mapping.time_unit).unwrap_or(Unit::Seconds),
             clock: Clock {
                 unit: mapping.time_unit,
-                format: mapping.time_format,
+                format: mapping.time_format.map(|format| format.0),
                 zone: mapping.timezone.map(|zone| zone.0),
                 arrival_time: mapping.arrival_time.unwrap_or(arrival_time),
             },
@@ -172,9 +172,10 @@ impl Rule {
 
     /// Adds what the `values` paths lead to. What one path has taken, a later one passes over.
     pub(super) fn add_json_values(&self, scope: &Scope<'_>, fields: &mut Fields<'_>) -> Result<(), Refusal> {
-        for found in self.values.iter().filter_map(|selector| scope.find(selector)) {
+        for selector in &self.values {
+            let Some(found) = scope.find(selector) else { continue };
             match found {
-                Found::Node(node) => fields.add_selected(node, scope)?,
+                Found::Node(node) => fields.add_selected(node, selector, scope)?,
                 Found::Text(text) => fields.add_written(text, false, || Ok(None))?,
             }
             scope.mark_used(found);

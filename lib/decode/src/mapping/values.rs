@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use compact_str::{CompactString, ToCompactString};
 use gapless_model::{FIELDS_MAX, Field, NAME_BYTES_MAX, Quality, Refusal, Value};
 
-use super::scope::Scope;
+use super::{path::Selector, scope::Scope};
 use crate::{
     glob,
     json::{Kind, Node},
@@ -109,15 +109,14 @@ impl<'a> Fields<'a> {
 
     /// Adds a node's values, joining nested keys and positions with dots.
     pub(super) fn add_node(&mut self, node: Node<'_>, scope: &Scope<'_>) -> Result<(), Refusal> {
-        scope.spend(1 + self.name.len() + node.text().len());
         match node.kind() {
             Kind::Null => self.push(None),
             Kind::Text => self.add_written(node.text(), false, || Ok(None)),
             Kind::Number | Kind::Boolean => self.add_written(node.text(), false, || node.value()),
             Kind::Object | Kind::Array => {
-                scope.spend(node.children().len());
                 self.fields.reserve(node.children().len().min(FIELDS_MAX));
                 for (position, child) in node.children().enumerate().filter(|(_, child)| !scope.is_used(*child)) {
+                    scope.spend(1 + self.name.len() + child.key().len() + child.text().len());
                     let add = |fields: &mut Self| fields.add_node(child, scope);
                     match node.kind() {
                         Kind::Array => self.under(&position.to_compact_string(), add)?,
@@ -130,11 +129,17 @@ impl<'a> Fields<'a> {
     }
 
     /// Adds what a `values` path leads to. With no name for the record, only an object's keys name themselves.
-    pub(super) fn add_selected(&mut self, node: Node<'_>, scope: &Scope<'_>) -> Result<(), Refusal> {
+    pub(super) fn add_selected(
+        &mut self,
+        node: Node<'_>,
+        selector: &Selector,
+        scope: &Scope<'_>,
+    ) -> Result<(), Refusal> {
         if node.kind() == Kind::Object || !self.name.is_empty() {
             return self.add_node(node, scope);
         }
-        self.under(if node.key().is_empty() { UNNAMED } else { node.key() }, |fields| fields.add_node(node, scope))
+        let key = Some(node.key()).filter(|key| !key.is_empty()).or_else(|| selector.last_key());
+        self.under(key.unwrap_or(UNNAMED), |fields| fields.add_node(node, scope))
     }
 
     /// A named record with no value still says that its read failed.

@@ -18,7 +18,7 @@ pub(crate) fn records<'a>(
 ) -> Result<(), Refusal> {
     let mut understood = false;
     for rule in rules {
-        let mut walk = Walk { rule, groups, reached: false, understood: false };
+        let mut walk = Walk { rule, is_only_rule: rules.len() == 1, groups, reached: false, understood: false };
         for steps in &rule.each.0 {
             walk.enter(root, steps, scope)?;
             if walk.reached {
@@ -27,14 +27,17 @@ pub(crate) fn records<'a>(
         }
         understood |= walk.understood;
     }
-    if understood {
-        return Ok(());
-    }
-    Err(Refusal::malformed("the message has nothing where the mapping's `each` and `values` lead: check those paths"))
+    if understood { Ok(()) } else { Err(misfit()) }
+}
+
+fn misfit() -> Refusal {
+    Refusal::malformed("nothing is where the mapping's `each` and `values` lead: check those paths")
 }
 
 struct Walk<'a, 'g, 'o, 'm> {
     rule: &'a Rule,
+    /// With several parts, a record that does not fit this one may be meant for another.
+    is_only_rule: bool,
     groups: &'g mut Groups<'o, 'm>,
     /// The path led to a record, or to an empty list of them.
     reached: bool,
@@ -89,6 +92,9 @@ impl<'a> Walk<'a, '_, '_, '_> {
         let fits = admitted != Ok(true) || rule.fits(scope);
         self.reached = true;
         self.understood |= fits;
+        if !fits && self.is_only_rule {
+            return self.groups.refuse(misfit());
+        }
         if !fits || admitted == Ok(false) {
             return self.groups.skip();
         }

@@ -22,6 +22,15 @@ pub(super) fn add_values(metric: &Metric, fields: &mut Fields<'_>) -> Result<(),
     fields.add(Some(value))
 }
 
+/// Whether it holds a data set, a file or raw bytes, none of which is a value.
+pub(super) fn is_opaque(metric: &Metric) -> bool {
+    match metric.datum {
+        Some(Datum::DataSet(_)) => !metric.is_null,
+        Some(Datum::Bytes(_)) => !metric.is_null && !(22..=34).contains(&metric.datatype),
+        _ => false,
+    }
+}
+
 /// Whether the value depends on a type that only the birth states.
 pub(super) fn needs_type(metric: &Metric) -> bool {
     metric.datatype == 0 && matches!(metric.datum, Some(Datum::Int(0x80..) | Datum::Long(0x80..) | Datum::Bytes(_)))
@@ -76,7 +85,7 @@ fn add_array(metric: &Metric, bytes: &[u8], fields: &mut Fields<'_>) -> Result<(
     })
 }
 
-fn unsupported(metric: &Metric) -> Refusal {
+pub(super) fn unsupported(metric: &Metric) -> Refusal {
     let cause = format!("the metric {:?} is a data set, a file or raw bytes: list it in `exclude`", metric.name);
     Refusal::new(Reason::WRONG_TYPE, cause)
 }

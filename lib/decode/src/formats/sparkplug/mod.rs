@@ -177,6 +177,8 @@ fn add_metrics(frame: &Frame<'_>, rule: &Rule, scope: &Scope<'_>, output: &mut O
             |Placed { metric, .. }| {
                 let millis = metric.timestamp.or(frame.timestamp).map(|millis| millis.try_into().unwrap_or(i64::MAX));
                 let time = rule.clock.choose(millis.map(|millis| Ok(Timestamp::from_millis(millis))), 0, message);
+                // Refused without a time, it spoils no reading: no change of mapping could ever add it to one.
+                let time = if metric::is_opaque(metric) { Err(metric::unsupported(metric)) } else { time };
                 scope.nested(|scope| {
                     scope.capture("name", metric.name.as_str());
                     rule.record(scope, groups, |_| time, |fields| metric::add_values(metric, fields))
