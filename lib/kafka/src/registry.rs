@@ -60,7 +60,7 @@ impl RegistryUrl {
         }
         match self.call(&["subjects", &subject, "versions"], Some(body)).await? {
             (200, Answer { id: Some(id), .. }) => Ok(id),
-            (status @ (200..408 | 409..429), answer) => Err(Error::Unusable(format!(
+            (status @ ..500, answer) if !matches!(status, 408 | 429) => Err(Error::Unusable(format!(
                 "the registry at {} did not take our schema for {subject}: HTTP {status} {}",
                 self.base, answer.message
             ))),
