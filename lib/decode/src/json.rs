@@ -196,19 +196,19 @@ impl<'a> Node<'a> {
     }
 
     /// Its key, which is empty unless its parent is an object.
-    #[inline]
+    #[inline(always)]
     pub fn key(self) -> &'a str {
         self.slice(self.token().key)
     }
 
     /// A string unescaped, or a number or boolean as it was written. It is empty for anything else.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> &'a str {
         self.slice(self.token().text)
     }
 
     /// A number, boolean or string as a value. A null, an object or an array is `None`.
-    #[inline]
+    #[inline(always)]
     pub fn value(self) -> Result<Option<Value>, Refusal> {
         match self.kind() {
             Kind::Number => Value::parse_number(self.text()).transpose(),
@@ -235,7 +235,11 @@ impl<'a> Node<'a> {
         if self.kind() != Kind::Object {
             return None;
         }
-        self.children().find(|child| child.token().key.len as usize == key.len() && child.key() == key)
+        // Keys are short, so a loop beats a call to `memcmp`.
+        let is_wanted = |child: &Node<'_>| {
+            child.token().key.len as usize == key.len() && child.key().bytes().zip(key.bytes()).all(|(a, b)| a == b)
+        };
+        self.children().find(is_wanted)
     }
 
     /// The child at this position, found at once where [`is_flat`](Self::is_flat).
@@ -262,7 +266,7 @@ impl<'a> Node<'a> {
         &self.tape.tokens[self.index as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     fn slice(self, span: Span) -> &'a str {
         let (start, len) = (span.start as usize, span.len as usize);
         match start.checked_sub(self.source.len()) {

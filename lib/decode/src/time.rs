@@ -24,9 +24,28 @@ pub enum Unit {
     Nanos = 0,
 }
 
+impl Unit {
+    fn of_digits(digits: i64) -> Self {
+        match digits {
+            ..=11 => Self::Seconds,
+            12..=14 => Self::Millis,
+            15..=17 => Self::Micros,
+            _ => Self::Nanos,
+        }
+    }
+}
+
 /// Reads a decimal count since 1970 exactly, with no float between. With no unit, its size tells:
 /// the plausible years in one unit are far from those in any other.
 pub fn from_epoch(text: &str, unit: Option<Unit>) -> Result<Timestamp, Refusal> {
+    // Nearly every count is a plain integer, which needs one multiplication.
+    if let Ok(count @ 1..) = text.parse::<i64>()
+        && !text.starts_with('+')
+        && let unit = unit.unwrap_or_else(|| Unit::of_digits(i64::from(count.ilog10()) + 1))
+        && let Some(nanos) = count.checked_mul(10i64.pow(unit as u32))
+    {
+        return Ok(Timestamp(nanos));
+    }
     let malformed = || Refusal::malformed(format!("{text:?} is not a time"));
     let (mantissa, exponent) = match text.split_once(['e', 'E']) {
         Some((mantissa, exponent)) => (mantissa, exponent.parse::<i8>().map_err(|_| malformed())?),
@@ -37,12 +56,7 @@ pub fn from_epoch(text: &str, unit: Option<Unit>) -> Result<Timestamp, Refusal> 
     if whole.is_empty() || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
         return Err(malformed());
     }
-    let unit = unit.unwrap_or(match whole.trim_start_matches('0').len() as i64 + i64::from(exponent) {
-        ..=11 => Unit::Seconds,
-        12..=14 => Unit::Millis,
-        15..=17 => Unit::Micros,
-        _ => Unit::Nanos,
-    });
+    let unit = unit.unwrap_or(Unit::of_digits(whole.trim_start_matches('0').len() as i64 + i64::from(exponent)));
     let places = (whole.len() as i64 + i64::from(exponent) + unit as i64).max(0) as usize;
     let mut digits = whole.bytes().chain(fraction.bytes()).chain(std::iter::repeat(b'0')).take(places);
     let nanos = digits.try_fold(0i64, |sum, digit| sum.checked_mul(10)?.checked_add(i64::from(digit - b'0')));

@@ -59,3 +59,21 @@ fn records_that_each_search_a_large_parent_are_cut_short() {
     let payload = format!("{{{}}}", joined(100_000, |_| r#""k":1"#.into()));
     assert_refused(&decode(&decoder, "t", payload), Reason::TOO_LARGE, "steps");
 }
+
+#[test]
+fn a_full_payload_of_one_repeated_piece_is_accounted_for() {
+    let decoder = decoder("[[mapping]]\npreset = 'influx-line-protocol'\n[[mapping]]\npreset = 'sparkplug-b'");
+    for (topic, head, piece, tail) in [
+        ("telegraf/x", "m", "\\ ", ",host=a v=1"),
+        ("telegraf/x", "m,host=a v=\"", "\\\"", "\""),
+        ("telegraf/x", "m,host=a v=", "9", "i"),
+        ("telegraf/x", "", "x\n", ""),
+        ("spBv1.0/g/NDATA/n", "", "\x12\0", ""),
+        ("spBv1.0/g/NDATA/n", "", "\x4b", ""),
+        ("t", "[", "1,", "1]"),
+        ("t", "0.", "9", "e9"),
+    ] {
+        let payload = format!("{head}{}{tail}", piece.repeat((PAYLOAD_BYTES_MAX - 20) / piece.len()));
+        assert_eq!(decode(&decoder, topic, payload).batch.len(), 1, "{head}{piece}…");
+    }
+}

@@ -191,6 +191,7 @@ impl Rule {
     }
 }
 
+#[inline]
 fn fill<'s>(source: &'s Option<Source>, scope: &'s Scope<'_>) -> Result<Option<Cow<'s, str>>, Refusal> {
     source.as_ref().map_or(Ok(None), |source| source.0.fill(scope))
 }

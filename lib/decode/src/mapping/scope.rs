@@ -20,6 +20,7 @@ pub(super) enum Found<'a> {
 }
 
 impl<'a> Found<'a> {
+    #[inline]
     pub(super) fn text(self) -> &'a str {
         match self {
             Self::Text(text) => text,
@@ -90,6 +91,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The first of the selector's paths that leads to something other than a null.
+    #[inline]
     pub(super) fn find<'s>(&'s self, selector: &'s Selector) -> Option<Found<'s>> {
         let is_null = |found: &Found<'_>| matches!(found, Found::Node(node) if node.kind() == Kind::Null);
         let found = selector.paths.iter().find_map(|path| self.follow(path).filter(|found| !is_null(found)))?;
@@ -102,6 +104,7 @@ impl<'a> Scope<'a> {
         selector.paths.iter().any(|path| self.follow(path).is_some())
     }
 
+    #[inline(always)]
     fn follow<'s>(&'s self, path: &'s Path) -> Option<Found<'s>> {
         let start = match &path.start {
             Start::Literal(text) => return Some(Found::Text(text)),
@@ -128,6 +131,7 @@ impl<'a> Scope<'a> {
         }
     }
 
+    #[inline]
     fn captured(&self, wanted: &str) -> Option<&str> {
         self.spend(self.captures.len());
         self.captures.iter().find(|(name, _)| *name == wanted).map(|(_, text)| text.as_str())

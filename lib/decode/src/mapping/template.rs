@@ -63,7 +63,7 @@ impl Template {
 
     /// The filled text, or `None` if a hole's path leads nowhere.
     pub(super) fn fill<'s>(&'s self, scope: &'s Scope<'_>) -> Result<Option<Cow<'s, str>>, Refusal> {
-        let mut filled = Cow::Borrowed(self.head.as_str());
+        let mut filled = String::new();
         for (hole, after) in &self.holes {
             let Some(found) = scope.find(hole) else { return Ok(None) };
             if matches!(found, Found::Node(node) if node.is_container()) {
@@ -74,11 +74,15 @@ impl Template {
                 return Err(Refusal::too_large(&format!("bytes in `{hole}`"), text.len(), NAME_BYTES_MAX));
             }
             scope.mark_used(found);
-            // Adding to an empty `Cow` borrows, so a lone hole allocates nothing.
-            filled += text;
-            filled += after.as_str();
+            if self.holes.len() == 1 && self.head.is_empty() && after.is_empty() {
+                return Ok(Some(text.into()));
+            }
+            if filled.capacity() == 0 {
+                filled = String::with_capacity(64) + &self.head;
+            }
+            filled.extend([text, after]);
         }
-        Ok(Some(filled))
+        Ok(Some(if self.holes.is_empty() { self.head.as_str().into() } else { filled.into() }))
     }
 }
 
@@ -100,8 +104,9 @@ impl FromStr for Source {
 /// A pattern such as `{line}.{machine}.{tag}`. Each capture takes as little as it can, and the last takes the rest.
 #[derive(Clone, Debug)]
 pub(super) struct Split {
-    head: String,
-    captures: Vec<(CompactString, String)>,
+    // Inline strings: comparing with an empty `String`, whose pointer dangles, stalls some processors.
+    head: CompactString,
+    captures: Vec<(CompactString, CompactString)>,
 }
 
 impl FromStr for Split {
@@ -112,8 +117,9 @@ impl FromStr for Split {
         if holes.is_empty() || holes.iter().rev().skip(1).any(|(_, after)| after.is_empty()) {
             return Err(format!("{text:?} must have captures with text between them, as in \"{{line}}.{{tag}}\""));
         }
-        let captures = holes.into_iter().map(|(hole, after)| capture_name(&hole.to_string()).map(|name| (name, after)));
-        Ok(Self { head, captures: captures.collect::<Result<_, _>>()? })
+        let captures =
+            holes.into_iter().map(|(hole, after)| capture_name(&hole.to_string()).map(|name| (name, after.into())));
+        Ok(Self { head: head.into(), captures: captures.collect::<Result<_, _>>()? })
     }
 }
 
@@ -125,9 +131,12 @@ impl Split {
     /// Adds the captures to the scope, or answers `None` if the text does not fit.
     pub(super) fn apply<'a>(&'a self, text: &str, scope: &mut Scope<'a>) -> Option<()> {
         let ((last, tail), others) = self.captures.split_last()?;
-        let mut rest = text.strip_prefix(&self.head)?.strip_suffix(tail)?;
+        let mut rest = text.strip_prefix(self.head.as_str())?.strip_suffix(tail.as_str())?;
         for (name, separator) in others {
-            let (piece, after) = rest.split_once(separator)?;
+            let (piece, after) = match separator.as_bytes() {
+                [byte] => rest.bytes().position(|found| found == *byte).map(|at| (&rest[..at], &rest[at + 1..]))?,
+                _ => rest.split_once(separator.as_str())?,
+            };
             scope.capture(name, piece);
             rest = after;
         }

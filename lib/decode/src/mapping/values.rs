@@ -28,7 +28,7 @@ pub(super) struct ValueRules {
 pub(crate) struct Fields<'a> {
     rules: &'a ValueRules,
     /// The record's name, and then the keys that lead to the value at hand.
-    name: CompactString,
+    name: String,
     record_name_bytes: usize,
     quality: Quality,
     fields: Vec<Field>,
@@ -36,10 +36,17 @@ pub(crate) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub(super) fn new(rules: &'a ValueRules, name: &str, quality: Quality) -> Self {
-        Self { rules, name: name.into(), record_name_bytes: name.len(), quality, fields: Vec::new() }
+        Self {
+            rules,
+            name: String::with_capacity(64) + name,
+            record_name_bytes: name.len(),
+            quality,
+            fields: Vec::new(),
+        }
     }
 
     /// Runs `inner` with `key` added to the name, unless that name is excluded.
+    #[inline]
     pub(crate) fn under(
         &mut self,
         key: &str,
@@ -85,6 +92,7 @@ impl<'a> Fields<'a> {
 
     /// Adds a value from its text. Unless a rule says otherwise it is what `typed` makes of it, or else a number if
     /// it may be one and reads as one, or else that text.
+    #[inline]
     pub(crate) fn add_written(
         &mut self,
         text: &str,
@@ -108,24 +116,28 @@ impl<'a> Fields<'a> {
     }
 
     /// Adds a node's values, joining nested keys and positions with dots.
-    pub(super) fn add_node(&mut self, node: Node<'_>, scope: &Scope<'_>) -> Result<(), Refusal> {
+    #[inline(always)]
+    fn add_node(&mut self, node: Node<'_>, scope: &Scope<'_>) -> Result<(), Refusal> {
         match node.kind() {
             Kind::Null => self.push(None),
             Kind::Text => self.add_written(node.text(), false, || Ok(None)),
             Kind::Number | Kind::Boolean => self.add_written(node.text(), false, || node.value()),
-            Kind::Object | Kind::Array => {
-                self.fields.reserve(node.children().len().min(FIELDS_MAX));
-                for (position, child) in node.children().enumerate().filter(|(_, child)| !scope.is_used(*child)) {
-                    scope.spend(1 + self.name.len() + child.key().len() + child.text().len());
-                    let add = |fields: &mut Self| fields.add_node(child, scope);
-                    match node.kind() {
-                        Kind::Array => self.under(&position.to_compact_string(), add)?,
-                        _ => self.under(child.key(), add)?,
-                    }
-                }
-                Ok(())
-            }
+            Kind::Object | Kind::Array => self.add_children(node, scope),
         }
+    }
+
+    fn add_children(&mut self, node: Node<'_>, scope: &Scope<'_>) -> Result<(), Refusal> {
+        self.fields.reserve(node.children().len().min(FIELDS_MAX));
+        let is_array = node.kind() == Kind::Array;
+        for (position, child) in node.children().enumerate() {
+            if scope.is_used(child) {
+                continue;
+            }
+            let key = if is_array { &position.to_compact_string() } else { child.key() };
+            scope.spend(1 + self.name.len() + key.len() + child.text().len());
+            self.under(key, |fields| fields.add_node(child, scope))?;
+        }
+        Ok(())
     }
 
     /// Adds what a `values` path leads to. With no name for the record, only an object's keys name themselves.
@@ -158,6 +170,7 @@ impl<'a> Fields<'a> {
         self.rules.include.is_empty() || glob::any(&self.rules.include, self.name_or_default())
     }
 
+    #[inline(always)]
     fn push(&mut self, value: Option<Value>) -> Result<(), Refusal> {
         if (value.is_none() && self.quality == Quality::Good) || !self.is_included() {
             return Ok(());

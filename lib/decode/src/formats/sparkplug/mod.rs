@@ -187,3 +187,20 @@ fn add_metrics(frame: &Frame<'_>, rule: &Rule, scope: &Scope<'_>, output: &mut O
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nodes_that_have_been_quiet_longest_are_forgotten_first() {
+        let sparkplug = Sparkplug::default();
+        for (now, name) in (0..).zip(["a", "b", "c", "a"]) {
+            sparkplug.with_node(&name.parse().unwrap(), Timestamp(now), |_| ());
+        }
+        let mut nodes = sparkplug.0.into_inner();
+        nodes.shrink_to(nodes.bytes - 1);
+        assert_eq!(nodes.by_name.keys().map(DeviceId::as_str).collect::<Vec<_>>(), ["a", "c"]);
+        assert_eq!(nodes.bytes, nodes.by_name.values().map(Node::bytes).sum());
+    }
+}
