@@ -1,3 +1,4 @@
 //! Payloads and files to readings.
 
+pub mod files;
 pub mod time;

@@ -1,0 +1,244 @@
+//! Finds a table's separator and header in the head of its file, and knows the rows that hold no data.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use super::{
+    FileOptions,
+    cells::{Record, Splitter},
+    clock::Clock,
+    error::{FileError, quoted},
+    face::Likeness,
+    lines::Line,
+    loggers::{TOA5_HEADER_ROWS, toa5_station},
+    numbers::is_number,
+    vocabulary::{self, TimeName},
+};
+
+/// Where two fit equally the earlier wins, since a comma may as well be a decimal mark.
+const SEPARATORS: [u8; 4] = *b"\t;|,";
+
+/// The columns' names as written, and the first rows of data.
+pub(super) struct Sample {
+    /// The header's line, or else the first row's.
+    pub line: u64,
+    pub names: Vec<String>,
+    pub rows: Vec<Record>,
+}
+
+impl Sample {
+    pub(super) fn columns(&self) -> std::ops::Range<usize> {
+        0..self.names.len()
+    }
+
+    /// A column's cells that are not empty.
+    pub(super) fn filled(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.rows.iter().map(move |row| row.cell(column)).filter(|cell| !cell.is_empty())
+    }
+
+    /// Whether more than half of a column's cells that are not empty pass a test.
+    pub(super) fn mostly(&self, column: usize, test: impl Fn(&str) -> bool) -> bool {
+        self.filled(column).map(|cell| if test(cell) { 1 } else { -1 }).sum::<i64>() > 0
+    }
+
+    /// A column's name, or one made from its number.
+    pub(super) fn name(&self, column: usize) -> String {
+        match self.names[column].as_str() {
+            "" => format!("column_{}", column + 1),
+            name => name.into(),
+        }
+    }
+
+    /// The column that an option names, exactly, in another letter case, or by its number.
+    pub(super) fn find(&self, flag: &'static str, wanted: &str) -> Result<usize, FileError> {
+        (self.names.iter().position(|name| name == wanted))
+            .or_else(|| self.columns().find(|&column| same_name(&self.name(column), wanted)))
+            .or_else(|| wanted.parse::<usize>().ok()?.checked_sub(1).filter(|column| self.columns().contains(column)))
+            .ok_or_else(|| {
+                FileError::wrong_option(
+                    flag,
+                    wanted,
+                    format!("is not among the columns: {}", self.list(self.columns())),
+                )
+            })
+    }
+
+    /// Some columns' names, for a message.
+    pub(super) fn list(&self, columns: impl IntoIterator<Item = usize>) -> String {
+        columns.into_iter().take(50).map(|column| quoted(&self.name(column))).collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn same_name(a: &str, b: &str) -> bool {
+    a.trim().to_lowercase() == b.trim().to_lowercase()
+}
+
+fn same_row(a: &Record, b: &Record) -> bool {
+    a.width() == b.width() && a.cells().zip(b.cells()).all(|(a, b)| same_name(a, b))
+}
+
+/// The rows above a table's data: titles, the names, and units.
+pub(super) struct Header {
+    pub separator: u8,
+    pub rows: Vec<Record>,
+    names_at: Option<usize>,
+}
+
+impl Header {
+    pub(super) fn find(head: &[Line], options: &FileOptions, clock: &Clock) -> Result<(Self, Sample), FileError> {
+        let declared = head[0].text.trim_matches(['"', ' ']).to_ascii_lowercase();
+        let separators = match declared.strip_prefix("sep=").and_then(|rest| rest.bytes().next()) {
+            Some(separator) if separator.is_ascii_punctuation() || separator == b'\t' => vec![separator],
+            _ => SEPARATORS.into(),
+        };
+        let mut best = None;
+        for separator in separators {
+            let records = Splitter::new(separator).split_all(head)?;
+            let (header, rows, fit) = Self::under(separator, records, options, clock);
+            if best.as_ref().is_none_or(|(_, _, best_fit)| fit > *best_fit) {
+                best = Some((header, rows, fit));
+            }
+        }
+        let Some((header, rows, _)) = best.filter(|(.., (_, width))| *width > 1) else {
+            return Err(FileError::unsettled(head[0].number, not_a_table(&head[0])));
+        };
+        if let Some(Line { number, flaw: Some(flaw), .. }) = header.names().map(|names| &names.line) {
+            return Err(FileError::unsettled(*number, &flaw.cause));
+        }
+        let sample = header.sample(rows);
+        Ok((header, sample))
+    }
+
+    /// The header and the rows if this is the separator, and how well they fit: how many rows have a time and
+    /// stay within the header, and how wide the table is.
+    fn under(
+        separator: u8,
+        mut records: Vec<Record>,
+        options: &FileOptions,
+        clock: &Clock,
+    ) -> (Self, Vec<Record>, (usize, usize)) {
+        let time_column = likeliest_time_column(&records, clock);
+        let is_timed =
+            |row: &Record| row.len() > 1 && time_column.is_some_and(|c| clock.likeness(row.cell(c)).is_dated());
+        let has_number =
+            |row: &Record| row.cells().enumerate().any(|(c, cell)| Some(c) != time_column && is_number(cell));
+        let first_data = (records.iter().position(|row| is_timed(row) && has_number(row)))
+            .or_else(|| records.iter().position(is_timed));
+        let station_at = records.iter().take(2).position(|row| toa5_station(row).is_some());
+        let wanted =
+            |cell: &str| options.time_column.as_ref().is_some_and(|name| !is_number(name) && same_name(cell, name));
+        let names_at = match station_at {
+            Some(at) => Some(at + 1).filter(|&at| at < records.len()),
+            None => (records.iter().position(|row| row.width() > 1 && row.cells().any(wanted) && !is_timed(row)))
+                .or_else(|| likeliest_names(&records, first_data, clock)),
+        };
+        let data_at = match names_at {
+            Some(at) => {
+                let is_label = |row: &&Record| {
+                    row.line.flaw.is_none()
+                        && !row.cells().any(|cell| is_number(cell) || clock.likeness(cell).is_dated())
+                };
+                let labels = records[at + 1..].iter().take(TOA5_HEADER_ROWS - 2).take_while(is_label).count();
+                at + 1 + if first_data.is_some() || station_at.is_some() { labels } else { 0 }
+            }
+            None => records.iter().position(is_timed).unwrap_or(0),
+        };
+        let rows = records.split_off(data_at);
+        let width = names_at.map(|at| &records[at]).or(rows.first()).map_or(0, Record::len);
+        let fitting = rows.iter().filter(|row| is_timed(row) && row.width() <= width).count();
+        (Self { separator, rows: records, names_at }, rows, (fitting, if fitting > 0 { width.min(2) } else { width }))
+    }
+
+    fn sample(&self, mut rows: Vec<Record>) -> Sample {
+        rows.retain(|row| row.line.flaw.is_none() && !self.rows.iter().any(|above| same_row(above, row)));
+        let first = self.names().or(rows.first());
+        let mut names: Vec<String> = match self.names() {
+            Some(names) => names.cells().map(|name| name.split_whitespace().collect::<Vec<_>>().join(" ")).collect(),
+            None => vec![String::new(); first.map_or(0, Record::len)],
+        };
+        if let Some(name) = names.first_mut().filter(|name| name.starts_with("# ")) {
+            name.drain(..2);
+        }
+        Sample { line: first.map_or(1, |row| row.line.number), names, rows }
+    }
+
+    pub(super) fn names(&self) -> Option<&Record> {
+        self.names_at.map(|at| &self.rows[at])
+    }
+
+    /// A column's name, and the units under it.
+    pub(super) fn labels(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.rows[self.names_at.unwrap_or(self.rows.len())..].iter().map(move |row| row.cell(column))
+    }
+
+    pub(super) fn station(&self) -> Option<&str> {
+        self.rows.iter().find_map(toa5_station)
+    }
+
+    /// Whether a row with no time is a repeat of the header, a comment or a footer, as against a faulty row.
+    /// Another table's header is an error, since its rows would be read under the wrong names.
+    pub(super) fn explains(&self, record: &Record, time_column: usize) -> Result<bool, FileError> {
+        let station = toa5_station(record);
+        if self.rows.iter().any(|above| same_row(above, record)) || (station.is_some() && station == self.station()) {
+            return Ok(true);
+        }
+        let time_name = self.names().map(|names| names.cell(time_column)).filter(|name| !name.is_empty());
+        let names_time = |cell| {
+            time_name.is_some_and(|name| same_name(name, cell)) || vocabulary::time_name(cell) == TimeName::Wholly
+        };
+        let has_data = record.cells().any(|cell| is_number(cell) || Likeness::of(cell).is_dated());
+        if station.is_some() || (!has_data && record.width() > 1 && record.cells().any(names_time)) {
+            let cause =
+                format!("another table starts here, {}; save each in a file of its own", quoted(&record.line.text));
+            return Err(FileError::unsettled(record.line.number, cause));
+        }
+        let first = record.cells().find(|cell| !cell.is_empty()).unwrap_or_default();
+        let time = record.cell(time_column);
+        let is_remark = time == first || !time.contains(|c: char| c.is_ascii_digit());
+        let is_comment = record.line.is_comment() && !vocabulary::is_spreadsheet_error(first) && first != "#N/A";
+        Ok(is_comment || (is_remark && vocabulary::opens_footer(first)))
+    }
+}
+
+/// The column in which most rows have a date. Numbers count for less, since a value can have a date's size.
+fn likeliest_time_column(records: &[Record], clock: &Clock) -> Option<usize> {
+    const ROWS_WEIGHED_MAX: usize = 200;
+    let mut weights = vec![0; records.iter().map(Record::len).max()?];
+    for row in records.iter().take(ROWS_WEIGHED_MAX).filter(|row| row.len() > 1) {
+        for (weight, cell) in weights.iter_mut().zip(row.cells()) {
+            *weight += match clock.likeness(cell) {
+                Likeness::DateAndTime | Likeness::Date => 3,
+                Likeness::Count => 2,
+                Likeness::Serial => 1,
+                Likeness::TimeOfDay | Likeness::Nothing => 0,
+            };
+        }
+    }
+    (0..weights.len()).filter(|&column| weights[column] > 0).max_by_key(|&column| (weights[column], Reverse(column)))
+}
+
+/// Of the rows above the data, the one that names most columns. Titles name fewer, and units are no names.
+fn likeliest_names(records: &[Record], first_data: Option<usize>, clock: &Clock) -> Option<usize> {
+    let width = first_data.map_or(usize::MAX, |at| records[at].len());
+    let score = |(at, row): (usize, &Record)| {
+        let cells = || row.cells().take(width).filter(|cell| !cell.is_empty());
+        let time_name = cells().map(vocabulary::time_name).max()?;
+        let has_date = cells().any(|cell| matches!(clock.likeness(cell), Likeness::Date | Likeness::DateAndTime));
+        let words: Vec<_> = cells().filter(|cell| !is_number(cell) && !vocabulary::is_unit(cell)).collect();
+        let named = if time_name == TimeName::No { words.len() } else { cells().count() };
+        let is_enough = time_name != TimeName::No || first_data.is_none() || named * 2 >= width;
+        let distinct = BTreeSet::from_iter(words).len();
+        let nearness = if first_data.is_some() { at } else { records.len() - at };
+        (row.len() > 1 && !has_date && is_enough).then_some(((named, time_name, distinct, nearness), at))
+    };
+    records[..first_data.unwrap_or(records.len())].iter().enumerate().filter_map(score).max().map(|(_, at)| at)
+}
+
+fn not_a_table(first: &Line) -> String {
+    match &first.flaw {
+        _ if first.text.starts_with("PK\x03\x04") => {
+            "this is a workbook or a zip archive; save the table as CSV".into()
+        }
+        Some(flaw) => flaw.cause.clone(),
+        None => format!("{} starts no table: no comma, semicolon, tab or bar divides the rows", quoted(&first.text)),
+    }
+}
