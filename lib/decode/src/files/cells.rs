@@ -52,15 +52,19 @@ impl Record {
         self.cells.push(start..self.text.len());
     }
 
+    #[inline]
     fn push_from_line(&mut self, range: Range<usize>) {
         let bytes = &self.text.as_bytes()[range.clone()];
-        if bytes.first().is_none_or(u8::is_ascii_graphic) && bytes.last().is_none_or(u8::is_ascii_graphic) {
-            return self.cells.push(range);
-        }
+        let is_bare = bytes.first().is_none_or(u8::is_ascii_graphic) && bytes.last().is_none_or(u8::is_ascii_graphic);
+        self.cells.push(if is_bare { range } else { self.without_padding(range) });
+    }
+
+    #[cold]
+    fn without_padding(&self, range: Range<usize>) -> Range<usize> {
         let cell = &self.text[range.clone()];
         let trimmed = trim(cell);
         let start = range.start + (trimmed.as_ptr().addr() - cell.as_ptr().addr());
-        self.cells.push(start..start + trimmed.len());
+        start..start + trimmed.len()
     }
 }
 
@@ -164,6 +168,13 @@ impl Splitter {
     /// Adds the quoted cell at `start`, and gives the start of the next.
     fn unquote(&mut self, record: &mut Record, start: usize) -> Result<usize, Quotes> {
         let rest = &record.line.text[start..];
+        // Nearly always the content stands between the quotes as it is, and needs no copy.
+        if let Some(length) = rest.bytes().skip(1).position(|byte| byte == b'"')
+            && rest.as_bytes().get(length + 2).is_none_or(|&next| next == self.separator)
+        {
+            record.push_from_line(start + 1..start + 1 + length);
+            return Ok(start + length + 3);
+        }
         if self.unquoted.len() <= rest.len() {
             self.unquoted.resize(rest.len() + 1, 0);
         }
@@ -175,14 +186,12 @@ impl Splitter {
         }
         let end = read - usize::from(!at_line_end);
         let content = &self.unquoted[..written];
-        // Nearly always the content stands in the line as it is, and needs no copy.
-        if end == written + 2 && rest.as_bytes()[end - 1] == b'"' {
-            record.push_from_line(start + 1..start + end - 1);
-        } else if content.contains(&b'\n') && !trim(&rest[..end]).ends_with('"') {
+        let closes_cleanly =
+            || trim(&rest[1..end]).replace("\"\"", "").split_once('"').is_some_and(|(_, after)| after.is_empty());
+        if content.contains(&b'\n') && !closes_cleanly() {
             return Err(Quotes::Crossed);
-        } else {
-            record.push(&String::from_utf8_lossy(content));
         }
+        record.push(&String::from_utf8_lossy(content));
         Ok(start + end + 1)
     }
 }

@@ -9,13 +9,15 @@ use super::{
     error::{FileError, quoted},
     face::Likeness,
     lines::Line,
-    loggers::{TOA5_HEADER_ROWS, toa5_station},
+    loggers::toa5_station,
     numbers::is_number,
     vocabulary::{self, TimeName},
 };
 
 /// Where two fit equally the earlier wins, since a comma may as well be a decimal mark.
 const SEPARATORS: [u8; 4] = *b"\t;|,";
+/// The most rows of units and the like between the names and the data.
+const LABEL_ROWS_MAX: usize = 4;
 
 /// The columns' names as written, and the first rows of data.
 pub(super) struct Sample {
@@ -123,22 +125,20 @@ impl Header {
             |row: &Record| row.cells().enumerate().any(|(c, cell)| Some(c) != time_column && is_number(cell));
         let first_data = (records.iter().position(|row| is_timed(row) && has_number(row)))
             .or_else(|| records.iter().position(is_timed));
-        let station_at = records.iter().take(2).position(|row| toa5_station(row).is_some());
+
         let wanted =
             |cell: &str| options.time_column.as_ref().is_some_and(|name| !is_number(name) && same_name(cell, name));
-        let names_at = match station_at {
-            Some(at) => Some(at + 1).filter(|&at| at < records.len()),
-            None => (records.iter().position(|row| row.width() > 1 && row.cells().any(wanted) && !is_timed(row)))
-                .or_else(|| likeliest_names(&records, first_data, clock)),
-        };
+        let names_at = (records.iter().position(|row| row.width() > 1 && row.cells().any(wanted) && !is_timed(row)))
+            .or_else(|| likeliest_names(&records, first_data, clock));
+        let is_toa5 = records.iter().any(|row| toa5_station(row).is_some());
         let data_at = match names_at {
             Some(at) => {
                 let is_label = |row: &&Record| {
                     row.line.flaw.is_none()
                         && !row.cells().any(|cell| is_number(cell) || clock.likeness(cell).is_dated())
                 };
-                let labels = records[at + 1..].iter().take(TOA5_HEADER_ROWS - 2).take_while(is_label).count();
-                at + 1 + if first_data.is_some() || station_at.is_some() { labels } else { 0 }
+                let labels = records[at + 1..].iter().take(LABEL_ROWS_MAX).take_while(is_label).count();
+                at + 1 + if first_data.is_some() || is_toa5 { labels } else { 0 }
             }
             None => records.iter().position(is_timed).unwrap_or(0),
         };
@@ -182,17 +182,16 @@ impl Header {
             return Ok(true);
         }
         let time_name = self.names().map(|names| names.cell(time_column)).filter(|name| !name.is_empty());
-        let names_time = |cell| {
-            time_name.is_some_and(|name| same_name(name, cell)) || vocabulary::time_name(cell) == TimeName::Wholly
-        };
+        let time = record.cell(time_column);
+        let names_time = vocabulary::time_name(time) == TimeName::Wholly
+            || time_name.is_some_and(|name| record.cells().any(|cell| same_name(name, cell)));
         let has_data = record.cells().any(|cell| is_number(cell) || Likeness::of(cell).is_dated());
-        if station.is_some() || (!has_data && record.width() > 1 && record.cells().any(names_time)) {
+        if station.is_some() || (!has_data && record.width() > 1 && names_time) {
             let cause =
                 format!("another table starts here, {}; save each in a file of its own", quoted(&record.line.text));
             return Err(FileError::unsettled(record.line.number, cause));
         }
         let first = record.cells().find(|cell| !cell.is_empty()).unwrap_or_default();
-        let time = record.cell(time_column);
         let is_remark = time == first || !time.contains(|c: char| c.is_ascii_digit());
         let is_comment = record.line.is_comment() && !vocabulary::is_spreadsheet_error(first) && first != "#N/A";
         Ok(is_comment || (is_remark && vocabulary::opens_footer(first)))
@@ -228,9 +227,10 @@ fn likeliest_names(records: &[Record], first_data: Option<usize>, clock: &Clock)
         let is_enough = time_name != TimeName::No || first_data.is_none() || named * 2 >= width;
         let distinct = BTreeSet::from_iter(words).len();
         let nearness = if first_data.is_some() { at } else { records.len() - at };
-        (row.len() > 1 && !has_date && is_enough).then_some(((named, time_name, distinct, nearness), at))
+        (!has_date && is_enough).then_some(((named, time_name, distinct, nearness), at))
     };
-    records[..first_data.unwrap_or(records.len())].iter().enumerate().filter_map(score).max().map(|(_, at)| at)
+    let above = records[..first_data.unwrap_or(records.len())].iter().enumerate();
+    above.filter(|(_, row)| row.len() > 1 && toa5_station(row).is_none()).filter_map(score).max().map(|(_, at)| at)
 }
 
 fn not_a_table(first: &Line) -> String {

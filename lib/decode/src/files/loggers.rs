@@ -2,9 +2,6 @@
 
 use super::cells::Record;
 
-/// Station, names, units and processing.
-pub(super) const TOA5_HEADER_ROWS: usize = 4;
-
 /// The station's name, if this is the first line of a TOA5 file.
 pub(super) fn toa5_station(record: &Record) -> Option<&str> {
     (record.cell(0).eq_ignore_ascii_case("TOA5") && record.len() > 1).then(|| record.cell(1))

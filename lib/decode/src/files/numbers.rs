@@ -37,7 +37,6 @@ impl Mark {
     }
 
     /// `None` means that the text is no number with this decimal mark.
-    #[inline]
     pub(super) fn parse(self, text: &str) -> Option<Result<Value, Refusal>> {
         if (self == Self::Point || !text.contains('.'))
             && let Some(number) = Value::parse_number(text)
@@ -45,6 +44,27 @@ impl Mark {
             return Some(number);
         }
         Value::parse_number(&self.plain(text)?)
+    }
+
+    /// Most cells: up to 15 digits and the mark. Both operands are exact, so the quotient is correctly rounded.
+    #[inline]
+    pub(super) fn parse_short(self, text: &str) -> Option<f64> {
+        const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+        let (sign, unsigned) = text.strip_prefix('-').map_or((1.0, text), |rest| (-1.0, rest));
+        if unsigned.len() > POWERS.len() || !unsigned.starts_with(|c: char| c.is_ascii_digit()) {
+            return None;
+        }
+        let (mut digits, mut decimals) = (0i64, None);
+        for (at, byte) in unsigned.bytes().enumerate() {
+            match byte {
+                b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+                _ if char::from(byte) == self.symbol() && decimals.is_none() => {
+                    decimals = Some(unsigned.len() - at - 1)
+                }
+                _ => return None,
+            }
+        }
+        Some(sign * digits as f64 / POWERS[decimals.unwrap_or(0)])
     }
 
     /// The number with an ordinary sign, a point, and no thousands marks.

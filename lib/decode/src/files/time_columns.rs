@@ -1,5 +1,7 @@
 //! Finds the column, or the columns, that hold the rows' time.
 
+use jiff::civil::Time;
+
 use super::{
     cells::Record,
     clock::Clock,
@@ -66,23 +68,25 @@ impl TimeColumns {
 
     /// A date alone would put a whole day's rows at midnight, so its time of day is looked for in another column.
     fn with_time_of_day(sample: &Sample, kinds: &[Likeness], date: usize) -> Result<Self, FileError> {
-        let is_midnight = |face: Face| face.time.unwrap_or_default() == jiff::civil::Time::midnight();
-        let has_no_time = |cell: &str| match kinds[date] {
+        let lacks_time = |cell: &str| match kinds[date] {
             Likeness::Serial => !cell.contains(['.', ',']),
-            _ => Face::parse(cell).is_some_and(is_midnight),
+            Likeness::Count => Face::parse(cell).is_some_and(|face| face.time.is_none()),
+            _ => Face::parse(cell).and_then(|face| face.time).is_none_or(|time| time == Time::midnight()),
         };
-        if !sample.mostly(date, has_no_time) || sample.filled(date).any(|c| Face::parse(c).is_some() && !has_no_time(c))
-        {
+        let dates: Vec<&str> = sample.filled(date).filter(|cell| Likeness::of(cell).is_dated()).collect();
+        if dates.is_empty() || !dates.iter().all(|cell| lacks_time(cell)) {
             return Ok(Self::joined([date]));
         }
-        let is_named = |column: usize| {
-            let name = &sample.names[column];
-            vocabulary::time_name(name) == TimeName::Wholly || matches!(&*name.to_lowercase(), "hour" | "hr" | "hhmm")
-        };
+        let dates_repeat = dates.windows(2).any(|pair| pair[0] == pair[1]);
         let is_clock = |column: usize| kinds[column] == Likeness::TimeOfDay && kinds[date] != Likeness::Serial;
-        let others =
-            sample.columns().filter(|&c| c != date && !matches!(kinds[c], Likeness::Date | Likeness::DateAndTime));
-        let candidates = others.filter(|&column| is_named(column) || (is_clock(column) && column.abs_diff(date) == 1));
+        let is_named = |column: usize| vocabulary::is_time_of_day(&sample.names[column]);
+        let candidates = sample.columns().filter(|&column| match kinds[column] {
+            _ if column == date => false,
+            Likeness::Date | Likeness::DateAndTime => false,
+            // Beside one row a day, an unnamed time such as sunrise is a value.
+            Likeness::TimeOfDay => is_named(column) || dates_repeat || sample.names[column].is_empty(),
+            _ => is_named(column) && kinds[date] != Likeness::DateAndTime,
+        });
         match candidates.max_by_key(|&column| (is_clock(column), is_named(column), column == date + 1)) {
             None => Ok(Self::joined([date])),
             Some(time) if is_clock(time) => Ok(Self::joined([date, time])),

@@ -94,6 +94,17 @@ impl Spelling {
         if cell.is_empty() || (self.nan_is_no_value && cell.eq_ignore_ascii_case("nan")) {
             return Ok(());
         }
+        if column.kind != Kind::Text
+            && let Some(number) = column.mark.or(self.mark).and_then(|mark| mark.parse_short(cell))
+        {
+            fields.push(Field::good(column.name.clone(), Value::Number(number)));
+            return Ok(());
+        }
+        self.read_unusual(column, cell, fields)
+    }
+
+    #[inline(never)]
+    fn read_unusual(&mut self, column: &Column, cell: &str, fields: &mut Vec<Field>) -> Result<(), Fault> {
         let (value, quality) = match self.number(column, column.without_unit(cell))? {
             Some(number) => (Some(number), Quality::Good),
             None => word(column, cell)?,
@@ -104,7 +115,6 @@ impl Spelling {
         Ok(())
     }
 
-    #[inline]
     fn number(&mut self, column: &Column, cell: &str) -> Result<Option<Value>, Fault> {
         if column.kind == Kind::Text {
             let number = Value::parse_number(cell).and_then(Result::ok);

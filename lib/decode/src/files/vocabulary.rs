@@ -16,7 +16,7 @@ const QUALITIES: &str = "quality status";
 const ROW_NUMBERS: &str = "no nr row index idx line unnamed";
 const UNITS: &str = "% ° °c °f ℃ ℉ c f k degc degf deg v mv kv a ma w kw mw wh kwh mwh va kva var kvar hz khz rpm pa hpa \
     kpa mpa bar mbar psi m mm cm km µm ft in m/s km/h mph m/s² g kg t l ml m3 m³ l/s l/min m3/h m³/h s ms min h n nm \
-    ppm ppb db lux w/m2 w/m² %rh - unit units text string float double int integer";
+    ppm ppb db lux w/m2 w/m² %rh - ts rn unit units text string float double int integer";
 const NO_VALUE: &str = "na n/a n.a. #n/a #na #nv <na> null none nil nat missing - -- --- – — ? . \\n";
 const SPREADSHEET_ERRORS: &str = "#div/0! #value! #ref! #num! #name? #null! #wert! #zahl! #bezug!";
 const FOOTERS: &str = "total totals subtotal grand sum summe gesamt average avg mean median min minimum max maximum \
@@ -69,6 +69,13 @@ pub(super) fn time_name(name: &str) -> TimeName {
         true => TimeName::Wholly,
         false => TimeName::InPart,
     }
+}
+
+/// Whether a column beside a date is named as its time of day. A lone `T` there is a temperature.
+pub(super) fn is_time_of_day(name: &str) -> bool {
+    (time_name(name) == TimeName::Wholly && words(name) != ["t"])
+        || is_only(name, "hour hr hhmm")
+        || words(name) == ["time", "of", "day"]
 }
 
 /// What a name says its column identifies, the likeliest device last.

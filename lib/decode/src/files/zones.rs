@@ -26,7 +26,12 @@ impl Zone {
     /// `CET` and the like are passed over: in a label they may or may not include summer time.
     pub(super) fn in_label(label: &str) -> Option<Self> {
         let label = label.replace('−', "-").replace(" +", "+").replace("+ ", "+").replace(" -", "-").replace("- ", "-");
-        label.split(|c: char| !c.is_ascii_alphanumeric() && !"+-:/_".contains(c)).find_map(|word| {
+        let words: Vec<&str> = label.split(|c: char| !c.is_ascii_alphanumeric() && !"+-:/_".contains(c)).collect();
+        words.iter().enumerate().find_map(|(at, word)| {
+            // `GMT 08:00` has lost its sign, and is not GMT.
+            if words.get(at + 1).is_some_and(|next| next.starts_with(|c: char| c.is_ascii_digit())) {
+                return None;
+            }
             let from_utc = word.char_indices().map(|(at, _)| &word[at..]).find(|rest| after_utc(rest).is_some());
             word.contains('/').then(|| Self::named(word)).flatten().or_else(|| Self::named(from_utc?))
         })
