@@ -28,6 +28,12 @@ pub(super) struct Record {
 }
 
 impl Record {
+    pub(super) fn of<'a>(number: u64, cells: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut record = Self { line: Line { number, ..Line::default() }, ..Self::default() };
+        cells.into_iter().for_each(|cell| record.push(cell));
+        record
+    }
+
     pub(super) fn len(&self) -> usize {
         self.cells.len()
     }
@@ -46,7 +52,7 @@ impl Record {
         self.cells.iter().rposition(|range| !range.is_empty()).map_or(0, |last| last + 1)
     }
 
-    pub(super) fn push(&mut self, cell: &str) {
+    fn push(&mut self, cell: &str) {
         let start = self.text.len();
         self.text.push_str(trim(cell));
         self.cells.push(start..self.text.len());

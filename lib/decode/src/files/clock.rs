@@ -6,7 +6,6 @@ use gapless_model::{Reason, Refusal, Timestamp};
 use jiff::{
     SignedDuration,
     civil::{DateTime, date},
-    fmt::strtime,
     tz::{Offset, TimeZone},
 };
 
@@ -17,7 +16,7 @@ use super::{
     face::{Day, Face, Likeness},
     zones::Zone,
 };
-use crate::time::{InZone, Unit, Written, from_epoch, from_iso, in_zone};
+use crate::time::{InZone, Unit, Written, from_epoch, from_format, from_iso, in_zone};
 
 enum Notation {
     /// Each time's own look tells.
@@ -30,7 +29,7 @@ enum Notation {
 pub(super) struct Clock {
     notation: Notation,
     pub order: DateOrder,
-    pub zone: Option<Zone>,
+    zone: Option<Zone>,
     pub now: Timestamp,
     given_format: Option<String>,
     /// Once a time has stated its offset, one that states none is a faulty row, not a file that lacks its zone.
@@ -65,7 +64,7 @@ impl Clock {
 
     pub(super) fn likeness(&self, text: &str) -> Likeness {
         match &self.notation {
-            Notation::Pattern(pattern) if from_pattern(pattern, text).is_ok() => Likeness::DateAndTime,
+            Notation::Pattern(pattern) if from_format(text, pattern).is_ok() => Likeness::DateAndTime,
             _ => Likeness::of(text),
         }
     }
@@ -73,6 +72,11 @@ impl Clock {
     /// Whether an option has said how times are written, beyond the order of day and month.
     pub(super) fn has_notation(&self) -> bool {
         !matches!(self.notation, Notation::Evident)
+    }
+
+    /// A zone that the time's labels state is the file's own, and overrules the option as a time's offset does.
+    pub(super) fn take_zone_from<'a>(&mut self, mut labels: impl Iterator<Item = &'a str>) {
+        self.zone = labels.find_map(Zone::in_label).or(self.zone.take());
     }
 
     pub(super) fn expect_serials(&mut self) {
@@ -104,7 +108,7 @@ impl Clock {
             Notation::Evident => self.evident(text)?,
             Notation::Epoch(unit) => from_count(text, Some(*unit))?,
             Notation::Serial => from_serial(text).ok_or_else(|| not_a_time(text))?,
-            Notation::Pattern(pattern) => from_pattern(pattern, text)?,
+            Notation::Pattern(pattern) => from_format(text, pattern)?,
         };
         let placed = match (written, &self.zone) {
             (Written::Instant(instant), _) => {
@@ -179,17 +183,4 @@ fn from_serial(text: &str) -> Option<Written> {
     let whole_second = (millis / 1000.0).round() * 1000.0;
     let millis = if (millis - whole_second).abs() <= rounding { whole_second } else { millis.round() };
     date(1899, 12, 30).at(0, 0, 0, 0).checked_add(SignedDuration::from_millis(millis as i64)).ok().map(Written::Local)
-}
-
-fn from_pattern(pattern: &str, text: &str) -> Result<Written, Refusal> {
-    let misfit =
-        |error| Refusal::malformed(format!("{} does not fit --time-format {pattern:?}: {error}", quoted(text)));
-    let parsed = strtime::parse(pattern, text).map_err(misfit)?;
-    if parsed.iana_time_zone().is_some() {
-        return Ok(Written::Instant(parsed.to_zoned_datetime().map_err(misfit)?.timestamp().try_into()?));
-    }
-    match parsed.timestamp() {
-        Some(instant) => Ok(Written::Instant(instant.try_into()?)),
-        None => at_offset(parsed.to_datetime().map_err(misfit)?, parsed.offset()),
-    }
 }

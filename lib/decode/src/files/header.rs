@@ -11,6 +11,7 @@ use super::{
     lines::Line,
     loggers::toa5_station,
     numbers::is_number,
+    sample::{Sample, same_name},
     vocabulary::{self, TimeName},
 };
 
@@ -18,61 +19,6 @@ use super::{
 const SEPARATORS: [u8; 4] = *b"\t;|,";
 /// The most rows of units and the like between the names and the data.
 const LABEL_ROWS_MAX: usize = 4;
-
-/// The columns' names as written, and the first rows of data.
-pub(super) struct Sample {
-    /// The header's line, or else the first row's.
-    pub line: u64,
-    pub names: Vec<String>,
-    pub rows: Vec<Record>,
-}
-
-impl Sample {
-    pub(super) fn columns(&self) -> std::ops::Range<usize> {
-        0..self.names.len()
-    }
-
-    /// A column's cells that are not empty.
-    pub(super) fn filled(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.rows.iter().map(move |row| row.cell(column)).filter(|cell| !cell.is_empty())
-    }
-
-    /// Whether more than half of a column's cells that are not empty pass a test.
-    pub(super) fn mostly(&self, column: usize, test: impl Fn(&str) -> bool) -> bool {
-        self.filled(column).map(|cell| if test(cell) { 1 } else { -1 }).sum::<i64>() > 0
-    }
-
-    /// A column's name, or one made from its number.
-    pub(super) fn name(&self, column: usize) -> String {
-        match self.names[column].as_str() {
-            "" => format!("column_{}", column + 1),
-            name => name.into(),
-        }
-    }
-
-    /// The column that an option names, exactly, in another letter case, or by its number.
-    pub(super) fn find(&self, flag: &'static str, wanted: &str) -> Result<usize, FileError> {
-        (self.names.iter().position(|name| name == wanted))
-            .or_else(|| self.columns().find(|&column| same_name(&self.name(column), wanted)))
-            .or_else(|| wanted.parse::<usize>().ok()?.checked_sub(1).filter(|column| self.columns().contains(column)))
-            .ok_or_else(|| {
-                FileError::wrong_option(
-                    flag,
-                    wanted,
-                    format!("is not among the columns: {}", self.list(self.columns())),
-                )
-            })
-    }
-
-    /// Some columns' names, for a message.
-    pub(super) fn list(&self, columns: impl IntoIterator<Item = usize>) -> String {
-        columns.into_iter().take(50).map(|column| quoted(&self.name(column))).collect::<Vec<_>>().join(", ")
-    }
-}
-
-fn same_name(a: &str, b: &str) -> bool {
-    a.trim().to_lowercase() == b.trim().to_lowercase()
-}
 
 fn same_row(a: &Record, b: &Record) -> bool {
     a.width() == b.width() && a.cells().zip(b.cells()).all(|(a, b)| same_name(a, b))
@@ -120,7 +66,7 @@ impl Header {
     ) -> (Self, Vec<Record>, (usize, usize)) {
         let time_column = likeliest_time_column(&records, clock);
         let is_timed =
-            |row: &Record| row.len() > 1 && time_column.is_some_and(|c| clock.likeness(row.cell(c)).is_dated());
+            |row: &Record| is_of_table(row) && time_column.is_some_and(|c| clock.likeness(row.cell(c)).is_dated());
         let has_number =
             |row: &Record| row.cells().enumerate().any(|(c, cell)| Some(c) != time_column && is_number(cell));
         let first_data = (records.iter().position(|row| is_timed(row) && has_number(row)))
@@ -198,11 +144,16 @@ impl Header {
     }
 }
 
+/// Whether a row may be names or data. TOA5's first line is neither, though its numbers can look like dates.
+fn is_of_table(row: &Record) -> bool {
+    row.len() > 1 && toa5_station(row).is_none()
+}
+
 /// The column in which most rows have a date. Numbers count for less, since a value can have a date's size.
 fn likeliest_time_column(records: &[Record], clock: &Clock) -> Option<usize> {
     const ROWS_WEIGHED_MAX: usize = 200;
     let mut weights = vec![0; records.iter().map(Record::len).max()?];
-    for row in records.iter().take(ROWS_WEIGHED_MAX).filter(|row| row.len() > 1) {
+    for row in records.iter().take(ROWS_WEIGHED_MAX).filter(|row| is_of_table(row)) {
         for (weight, cell) in weights.iter_mut().zip(row.cells()) {
             *weight += match clock.likeness(cell) {
                 Likeness::DateAndTime | Likeness::Date => 3,
@@ -230,7 +181,7 @@ fn likeliest_names(records: &[Record], first_data: Option<usize>, clock: &Clock)
         (!has_date && is_enough).then_some(((named, time_name, distinct, nearness), at))
     };
     let above = records[..first_data.unwrap_or(records.len())].iter().enumerate();
-    above.filter(|(_, row)| row.len() > 1 && toa5_station(row).is_none()).filter_map(score).max().map(|(_, at)| at)
+    above.filter(|(_, row)| is_of_table(row)).filter_map(score).max().map(|(_, at)| at)
 }
 
 fn not_a_table(first: &Line) -> String {

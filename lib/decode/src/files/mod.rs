@@ -12,11 +12,14 @@ mod date_order;
 mod error;
 mod face;
 mod header;
+mod json_lines;
+mod json_objects;
 mod lines;
 mod loggers;
 mod numbers;
 mod repeated_hour;
 mod roles;
+mod sample;
 mod summary;
 mod table;
 mod time_columns;
@@ -35,6 +38,7 @@ pub use self::{
     summary::{Format, Summary},
 };
 use self::{
+    json_lines::JsonLines,
     lines::Lines,
     repeated_hour::{Draft, RepeatedHour},
     table::Table,
@@ -90,7 +94,11 @@ impl FileReader {
     pub fn open(path: &Path, options: &FileOptions, now: Timestamp) -> Result<Self, FileError> {
         let mut lines = Lines::open(path, options.encoding.as_deref())?;
         let head = lines.peek_head()?;
-        let mut source: Box<dyn Source> = Box::new(Table::detect(&head, &mut lines, options, now)?);
+        let mut source: Box<dyn Source> = if json_objects::is_json(&head) {
+            Box::new(JsonLines::detect(&head, &mut lines, options, now)?)
+        } else {
+            Box::new(Table::detect(&head, &mut lines, options, now)?)
+        };
         let mut waiting = RepeatedHour::new(source.summary().name_column.is_some());
         // Most ambiguities show in the first row, and are better reported before anything is printed or sent.
         if let Some(first) = source.next(&mut lines)? {

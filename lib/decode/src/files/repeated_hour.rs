@@ -163,7 +163,7 @@ impl RepeatedHour {
             let (draft, _) = &mut self.waiting[place - self.released];
             let (Some(later), Ok(reading)) = (draft.later.take(), &draft.row.reading) else { continue };
             draft.row.reading = match &second_passing {
-                Some(rows) if rows.contains(&index) => moved(reading, later),
+                Some(rows) if rows.contains(&index) => remake(reading, reading.device().clone(), later),
                 Some(_) => continue,
                 None => Err(Refusal::new(
                     Reason::TIME_AMBIGUOUS,
@@ -177,7 +177,8 @@ impl RepeatedHour {
     }
 }
 
-fn moved(reading: &Reading, to: Timestamp) -> Result<Reading, Refusal> {
+/// The same values for another device or time.
+pub(super) fn remake(reading: &Reading, device: DeviceId, time: Timestamp) -> Result<Reading, Refusal> {
     let message_id = reading.message_id().map(Into::into);
-    Reading::new(reading.device().clone(), to, reading.fields().to_vec(), message_id, reading.received_at)
+    Reading::new(device, time, reading.fields().to_vec(), message_id, reading.received_at)
 }

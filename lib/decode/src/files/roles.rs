@@ -9,8 +9,8 @@ use super::{
     FileOptions, Summary,
     error::FileError,
     face::Likeness,
-    header::Sample,
     numbers::is_number,
+    sample::Sample,
     time_columns::TimeColumns,
     vocabulary::{self, DeviceName},
 };
@@ -62,12 +62,32 @@ fn stated_quality(field: &Field) -> Option<Quality> {
 
 /// Where each row's device comes from.
 pub(super) struct Devices {
-    pub column: Option<usize>,
+    column: Option<usize>,
     fixed: Option<DeviceId>,
 }
 
 impl Devices {
-    pub(super) fn of(&self, cell: &str) -> Result<DeviceId, Refusal> {
+    /// `fallback` is the device if neither a column nor an option names one.
+    pub(super) fn new(
+        column: Option<usize>,
+        options: &FileOptions,
+        fallback: Option<&str>,
+        line: u64,
+    ) -> Result<Self, FileError> {
+        let fixed = match (&options.device, column) {
+            (Some(name), _) => Some(
+                name.parse().map_err(|why| FileError::wrong_option("--device", name, format!("is refused: {why}")))?,
+            ),
+            (None, Some(_)) => None,
+            (None, None) => Some(fallback.and_then(|name| name.parse().ok()).ok_or_else(|| {
+                FileError::unsettled(line, "nothing names the device; give --device or --device-column")
+            })?),
+        };
+        Ok(Self { column, fixed })
+    }
+
+    pub(super) fn of<'a>(&self, cell: impl FnOnce(usize) -> &'a str) -> Result<DeviceId, Refusal> {
+        let cell = self.column.map_or("", cell);
         match &self.fixed {
             Some(device) if cell.is_empty() => Ok(device.clone()),
             None if cell.is_empty() => Err(Refusal::new(
@@ -99,25 +119,16 @@ impl Roles {
             None if options.device.is_some() || stated.is_some() => None,
             None => device_column(sample, &time)?,
         };
-        let fixed = match (&options.device, column) {
-            (Some(name), _) => Some(
-                name.parse().map_err(|why| FileError::wrong_option("--device", name, format!("is refused: {why}")))?,
-            ),
-            (None, Some(_)) => None,
-            (None, None) => Some(stated.or(own_name).and_then(|name| name.parse().ok()).ok_or_else(|| {
-                FileError::unsettled(sample.line, "nothing names the device; give --device or --device-column")
-            })?),
-        };
-        Ok(Self { time, devices: Devices { column, fixed }, long: Long::find(sample, column) })
+        Ok(Self {
+            time,
+            devices: Devices::new(column, options, stated.or(own_name), sample.line)?,
+            long: Long::find(sample, column),
+        })
     }
 
-    /// Whether a column says when, whose or what a row is, and so holds no value.
-    pub(super) fn takes(&self, column: usize) -> bool {
-        self.time
-            .columns()
-            .chain(self.devices.column)
-            .chain(self.long.as_ref().map(|long| long.name))
-            .any(|c| c == column)
+    /// The columns that say when, whose or what a row is, and so hold no value.
+    pub(super) fn columns(&self) -> impl Iterator<Item = usize> {
+        self.time.columns().chain(self.devices.column).chain(self.long.as_ref().map(|long| long.name))
     }
 
     pub(super) fn describe(&self, sample: &Sample) -> Summary {
@@ -135,7 +146,10 @@ impl Roles {
 pub(super) fn numbers_rows(sample: &Sample, column: usize) -> bool {
     let name = &sample.names[column];
     let numbers = || sample.filled(column).filter_map(|cell| cell.replace(',', ".").parse::<f64>().ok());
-    let counts_up = || numbers().count() > 1 && numbers().zip(numbers().skip(1)).all(|(a, b)| b == a + 1.0);
+    let steps = || numbers().zip(numbers().skip(1)).map(|(a, b)| b - a);
+    // Rows may have been deleted since they were numbered.
+    let counts_up =
+        || steps().all(|step| step >= 1.0) && steps().filter(|&step| step == 1.0).count() * 2 > steps().count();
     name == "#" || (vocabulary::may_number_rows(name) && (column == 0 || !name.is_empty()) && counts_up())
 }
 

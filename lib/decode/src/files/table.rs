@@ -9,15 +9,15 @@ use super::{
     cells::{Record, Splitter},
     clock::Clock,
     error::{Fault, FileError},
-    header::{Header, Sample},
+    header::Header,
     lines::{Line, Lines},
     loggers,
     numbers::Mark,
     repeated_hour::Draft,
     roles::{self, Roles},
+    sample::Sample,
     time_columns::TimeColumns,
     values::{Column, Spelling},
-    zones::Zone,
 };
 
 pub(super) struct Table {
@@ -55,8 +55,7 @@ impl Table {
         let mut clock = Clock::new(options, now)?;
         let (header, mut sample) = Header::find(head, options, &clock)?;
         let time = TimeColumns::find(&sample, options.time_column.as_deref(), &mut clock)?;
-        let stated_zone = time.columns().flat_map(|column| header.labels(column)).find_map(Zone::in_label);
-        clock.zone = stated_zone.or(clock.zone);
+        clock.take_zone_from(time.columns().flat_map(|column| header.labels(column)));
 
         // Footers and faulty rows say nothing about the columns.
         let is_timed = |row: &Record| clock.likeness(time.text(row, &mut String::new())).is_dated();
@@ -158,7 +157,9 @@ impl Layout {
 
         let mut taken = BTreeSet::new();
         let mut columns = Vec::new();
-        for index in (0..width).filter(|&c| !roles.takes(c) && Some(c) != counter && !roles::numbers_rows(sample, c)) {
+        for index in (0..width).filter(|&c| {
+            roles.columns().all(|taken| taken != c) && Some(c) != counter && !roles::numbers_rows(sample, c)
+        }) {
             let mut name = names[index].clone();
             while !taken.insert(name.clone()) {
                 name = format!("{name} (column {})", index + 1);
@@ -189,7 +190,7 @@ impl Layout {
     }
 
     fn reading(&mut self, record: &Record, time: Timestamp) -> Result<Reading, Fault> {
-        let device = self.roles.devices.of(self.roles.devices.column.map_or("", |column| record.cell(column)))?;
+        let device = self.roles.devices.of(|column| record.cell(column))?;
         let mut fields: Vec<Field> = Vec::with_capacity(self.columns.len());
         for column in &self.columns {
             self.spelling.read(column, record.cell(column.index), &mut fields)?;

@@ -7,7 +7,7 @@ use super::{
     clock::Clock,
     error::{FileError, quoted},
     face::{Face, Likeness},
-    header::Sample,
+    sample::Sample,
     vocabulary::{self, TimeName},
     zones::Zone,
 };
@@ -109,14 +109,18 @@ impl TimeColumns {
         self.parts.iter().map(|(_, column)| *column)
     }
 
-    /// A row's time as one text, which is empty if any part is.
     pub(super) fn text<'a>(&self, record: &'a Record, joined: &'a mut String) -> &'a str {
+        self.join(|column| record.cell(column), joined)
+    }
+
+    /// A row's time as one text, which is empty if any part is.
+    pub(super) fn join<'a>(&self, cell: impl Fn(usize) -> &'a str, joined: &'a mut String) -> &'a str {
         if let [(_, column)] = self.parts[..] {
-            return record.cell(column);
+            return cell(column);
         }
         joined.clear();
-        if self.columns().all(|column| !record.cell(column).is_empty()) {
-            joined.extend(self.parts.iter().flat_map(|&(joint, column)| [joint, record.cell(column)]));
+        if self.columns().all(|column| !cell(column).is_empty()) {
+            joined.extend(self.parts.iter().flat_map(|&(joint, column)| [joint, cell(column)]));
             joined.push_str(self.ending);
         }
         joined

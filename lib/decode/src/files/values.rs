@@ -8,8 +8,8 @@ use gapless_model::{Field, Quality, Reason, Refusal, Value};
 use super::{
     cells::Record,
     error::{Fault, quoted},
-    header::Sample,
     numbers::{Evidence, Mark, is_number, majority},
+    sample::Sample,
     vocabulary,
 };
 

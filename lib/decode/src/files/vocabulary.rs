@@ -6,7 +6,7 @@ const TIME: &str = "time timestamp datetime date ts epoch unixtime tstamp stamp 
 const TIME_QUALIFIERS: &str = "local unix iso s ms us ns and of at t collected measured measurement sample reading";
 const DEVICES: &str = "device dev deviceid deveui gerät geraet appareil dispositivo";
 const EQUIPMENT: &str = "turbine wtg station asset machine logger meter node equipment host hostname inverter pump \
-    motor vehicle well gateway plc anlage";
+    motor vehicle well gateway plc entity anlage";
 const PLACES: &str = "sensor site location source plant room serial sn mac";
 const IDENTIFIERS: &str = "id name no nr number code key serial sn";
 const VALUE_NAMES: &str =

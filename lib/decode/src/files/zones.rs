@@ -2,6 +2,8 @@
 
 use jiff::tz::{Offset, TimeZone};
 
+use crate::time::zone_named;
+
 /// A zone, and the name to show for it.
 #[derive(Clone)]
 pub(super) struct Zone {
@@ -17,7 +19,7 @@ impl Zone {
             offset if offset.starts_with(['+', '-']) => {
                 TimeZone::fixed(leading_offset(offset).filter(|(_, rest)| rest.is_empty())?.0)
             }
-            _ => TimeZone::get(name).ok()?,
+            _ => zone_named(name).ok()?,
         };
         Some(Self { name: name.into(), rules })
     }
