@@ -35,6 +35,8 @@ fn every_way_of_saving_a_table_gives_the_same_readings() {
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
         format!("Plant report,,,\n\n{CLEAN}"),
         format!("Site,North\nExported,2024-02-01 08:00\nTime zone,UTC\n{CLEAN}"),
+        format!("Serial,45123\n2024-01-31 09:00,10\n{CLEAN}"),
+        format!("#group,true,true,false\n#datatype,dateTime,string,double\n{CLEAN}"),
         format!("# logger 7\n# {CLEAN}"),
         format!(",,Motor,Motor\n{CLEAN}"),
         format!("{header}\n,,°C,rpm\n{body}"),
@@ -78,6 +80,7 @@ fn a_damaged_row_is_named_and_costs_only_itself() {
         ("2024-01-31 10:05,a,1.5,\"20", "never closed"),
         ("2024-01-32 10:05,a,1.5,20", "\"2024-01-32 10:05\""),
         (",a,1.5,20", "no time"),
+        ("########,a,1.5,20", "not a date"),
         ("2024-01-31 10:05,,1.5,20", "no device"),
         ("2024-01-31 10:05,a,,", "no values"),
         ("1970-01-01 00:00,a,1.5,20", "before 1990"),
@@ -116,6 +119,14 @@ fn a_truncated_last_line_is_refused() {
 fn empty_cells_may_be_left_off_the_end() {
     let read = rows("time,v,event\n2024-01-31 10:00,1,start\n2024-01-31 10:01,2\n2024-01-31 10:02,3\n", UTC);
     assert_eq!(read[1], "log 2024-01-31T10:01:00Z v=2");
+}
+
+#[test]
+fn a_note_beside_the_table_is_kept_but_a_shifted_row_is_not() {
+    let file = "time,v,\n2024-01-31 10:00,1,\n2024-01-31 10:01,2,x\n2024-01-31 10:02,3,\n2024-01-31 10:03,4,5,\n";
+    let read = rows(file, UTC);
+    assert_eq!(read[1], "log 2024-01-31T10:01:00Z column_3=\"x\" v=2");
+    assert_mentions(&read[3], &["line 5 ", "4 cells"]);
 }
 
 #[test]

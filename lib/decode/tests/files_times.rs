@@ -61,6 +61,7 @@ fn midnight_and_noon_land_on_the_right_day() {
 fn a_time_is_put_together_from_its_columns() {
     for (header, cells, flags) in [
         ("Date;Time", "31/01/2024;15:04", UTC),
+        ("Date;Time", "31/01/2024;15:04:00:000", UTC),
         ("Time;Date", "3:04 PM;2024-01-31", UTC),
         ("Date;Time", "2024-01-31 00:00:00;15:04:00", UTC),
         ("Year;Month;Day;Hour;Minute", "2024;1;31;15;4", UTC),
@@ -70,6 +71,7 @@ fn a_time_is_put_together_from_its_columns() {
     ] {
         assert_eq!(rows(file(header, &[cells]), flags), ["log 2024-01-31T15:04:00Z v=1"], "{cells}");
     }
+    assert_eq!(times(&file("Date;Time", &["31/01/2024;18.00.00"]), UTC), ["2024-01-31T18:00:00Z"]);
     let daily = rows(file("Date;Sunrise;T", &["2024-01-31;07:50;3"]), UTC);
     assert_eq!(daily, ["log 2024-01-31T00:00:00Z Sunrise=\"07:50\" T=3 v=1"]);
     assert_mentions(&error(file("Date;Time", &["2024-01-31;1504"]), UTC), &["\"1504\"", "--time-column \"Date+Time\""]);

@@ -15,28 +15,28 @@ use super::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Order {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
+    Dmy,
+    Mdy,
+    Ymd,
 }
 
 impl Order {
-    pub(super) const ALL: [Self; 3] = [Self::DayFirst, Self::MonthFirst, Self::YearFirst];
+    pub(super) const ALL: [Self; 3] = [Self::Dmy, Self::Mdy, Self::Ymd];
 
     /// Its name as a `--time-format`.
     pub(super) fn name(self) -> &'static str {
         match self {
-            Self::DayFirst => "dmy",
-            Self::MonthFirst => "mdy",
-            Self::YearFirst => "ymd",
+            Self::Dmy => "dmy",
+            Self::Mdy => "mdy",
+            Self::Ymd => "ymd",
         }
     }
 
     fn date(self, [a, b, c]: [i16; 3]) -> Option<Date> {
         match self {
-            Self::DayFirst => date(c, b, a),
-            Self::MonthFirst => date(c, a, b),
-            Self::YearFirst => date(a, b, c),
+            Self::Dmy => date(c, b, a),
+            Self::Mdy => date(c, a, b),
+            Self::Ymd => date(a, b, c),
         }
     }
 }
@@ -91,7 +91,7 @@ impl DateOrder {
                 self.witness = Some(quoted(text));
             }
         } else if let Some(witness) = &self.witness
-            && [Order::DayFirst, Order::MonthFirst].iter().any(|order| fits(order) && !self.possible.contains(order))
+            && [Order::Dmy, Order::Mdy].iter().any(|order| fits(order) && !self.possible.contains(order))
             && self.possible.iter().all(|order| order.date(numbers).is_none())
         {
             return Err(format!(
@@ -123,8 +123,8 @@ impl DateOrder {
         let paced: Vec<_> = self.possible.iter().copied().filter(|&order| self.kept_pace[order as usize]).collect();
         if paced.len() == 1 {
             self.possible = paced;
-        } else if self.dotted && self.possible.contains(&Order::DayFirst) {
-            self.possible = vec![Order::DayFirst];
+        } else if self.dotted && self.possible.contains(&Order::Dmy) {
+            self.possible = vec![Order::Dmy];
         }
     }
 

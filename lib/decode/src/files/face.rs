@@ -138,6 +138,12 @@ impl<'a> Scan<'a> {
             let second = self.digits_after(b":");
             return self.set_clock(digits, minute, second);
         }
+        if self.count == 3
+            && let Some(minute) = self.digits_after(b".")
+        {
+            let second = self.digits_after(b".");
+            return self.set_clock(digits, minute, Some(second?));
+        }
         match (self.count, digits.len()) {
             (0, 8 | 12 | 14) if matches!(&digits[..2], "19" | "20") => {
                 for part in [&digits[..4], &digits[4..6], &digits[6..8]] {
@@ -157,6 +163,12 @@ impl<'a> Scan<'a> {
 
     fn set_clock(&mut self, hour: &str, minute: &str, second: Option<&str>) -> Option<()> {
         let fraction = second.and_then(|_| self.digits_after(b".,")).unwrap_or_default();
+        // Some loggers put a colon before the milliseconds.
+        let fraction = match second.and_then(|_| self.digits_after(b":")) {
+            Some(millis) if millis.len() == 3 => millis,
+            Some(_) => return None,
+            None => fraction,
+        };
         let places = fraction.bytes().chain(std::iter::repeat(b'0')).take(9);
         let nanos = places.fold(0, |sum, digit| sum * 10 + i32::from(digit - b'0'));
         let clock = (hour.parse().ok()?, minute.parse().ok()?, second.map_or(Ok(0), str::parse).ok()?, nanos);

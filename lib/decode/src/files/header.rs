@@ -69,9 +69,15 @@ impl Header {
             |row: &Record| is_of_table(row) && time_column.is_some_and(|c| clock.likeness(row.cell(c)).is_dated());
         let has_number =
             |row: &Record| row.cells().enumerate().any(|(c, cell)| Some(c) != time_column && is_number(cell));
-        let first_data = (records.iter().position(|row| is_timed(row) && has_number(row)))
-            .or_else(|| records.iter().position(is_timed));
-
+        // Export details can look like data, but they stand above the time's name and have another width than its row.
+        let is_named =
+            |row: &Record| time_column.is_some_and(|c| vocabulary::time_name(row.cell(c)) == TimeName::Wholly);
+        let tops_data = |&at: &usize| {
+            !records[..at].iter().any(|row| is_timed(row) && has_number(row) && row.width() == records[at].width())
+        };
+        let below = records.iter().position(is_named).filter(tops_data).unwrap_or(0)..records.len();
+        let first_data = (below.clone().find(|&at| is_timed(&records[at]) && has_number(&records[at])))
+            .or_else(|| below.clone().find(|&at| is_timed(&records[at])));
         let wanted =
             |cell: &str| options.time_column.as_ref().is_some_and(|name| !is_number(name) && same_name(cell, name));
         let names_at = (records.iter().position(|row| row.width() > 1 && row.cells().any(wanted) && !is_timed(row)))
@@ -139,14 +145,16 @@ impl Header {
         }
         let first = record.cells().find(|cell| !cell.is_empty()).unwrap_or_default();
         let is_remark = time == first || !time.contains(|c: char| c.is_ascii_digit());
-        let is_comment = record.line.is_comment() && !vocabulary::is_spreadsheet_error(first) && first != "#N/A";
+        // A device's name or a spreadsheet's error may start with # too.
+        let is_cell = (has_data && time_column > 0) || vocabulary::is_spreadsheet_error(first) || first == "#N/A";
+        let is_comment = record.line.is_comment() && !is_cell;
         Ok(is_comment || (is_remark && vocabulary::opens_footer(first)))
     }
 }
 
-/// Whether a row may be names or data. TOA5's first line is neither, though its numbers can look like dates.
+/// Whether a row may be names or data. TOA5's first line and InfluxDB's annotations are neither, though they look it.
 fn is_of_table(row: &Record) -> bool {
-    row.len() > 1 && toa5_station(row).is_none()
+    row.len() > 1 && toa5_station(row).is_none() && !matches!(row.cell(0), "#datatype" | "#group" | "#default")
 }
 
 /// The column in which most rows have a date. Numbers count for less, since a value can have a date's size.

@@ -8,7 +8,7 @@ use std::{
 };
 
 use compact_str::CompactString;
-use gapless_model::{DeviceId, Field, Reading, Reason, Refusal, Timestamp};
+use gapless_model::{DeviceId, Reading, Reason, Refusal, Timestamp};
 
 use super::{
     Row,
@@ -50,7 +50,7 @@ impl Draft {
     }
 
     fn bytes(&self) -> usize {
-        let held = |reading: &Reading| reading.bytes() + size_of::<Field>() * reading.fields().len();
+        let held = |reading: &Reading| reading.bytes() + size_of_val(reading.fields());
         size_of::<Self>() + self.row.reading.as_ref().map_or_else(|refusal| refusal.cause.len(), held)
     }
 }

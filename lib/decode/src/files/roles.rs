@@ -28,7 +28,7 @@ impl Long {
         let value = named(vocabulary::is_value).next()?;
         let is_label = |&column: &usize| Some(column) != device && sample.mostly(column, |cell| !is_measurement(cell));
         let name =
-            named(vocabulary::names_values).filter(is_label).max_by_key(|&column| distinct(sample, &[column]))?;
+            named(vocabulary::names_values).filter(is_label).rev().max_by_key(|&column| distinct(sample, &[column]))?;
         Some(Self { name, value, value_name: sample.name(value) })
     }
 

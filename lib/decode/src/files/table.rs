@@ -39,6 +39,8 @@ struct Layout {
     /// The logger's own count of its records.
     counter: Option<usize>,
     width: usize,
+    /// How many cells a row has, where that is more than the columns with names: a note may be typed in the rest.
+    padded_width: usize,
     /// Some programs leave out empty cells at the end, but a row that stops short of this has lost a cell.
     width_min: usize,
     now: Timestamp,
@@ -155,9 +157,12 @@ impl Layout {
         let is_usual = |&column: &usize| sample.filled(column).count() * 2 >= sample.rows.len();
         let width_min = (0..width).rfind(is_usual).map_or(0, |last| last + 1);
 
+        let is_padded = sample.rows.iter().filter(|row| row.len() == names.len()).count() * 2 > sample.rows.len();
+        let padded_width = if is_padded { names.len() } else { width };
+
         let mut taken = BTreeSet::new();
         let mut columns = Vec::new();
-        for index in (0..width).filter(|&c| {
+        for index in (0..padded_width).filter(|&c| {
             roles.columns().all(|taken| taken != c) && Some(c) != counter && !roles::numbers_rows(sample, c)
         }) {
             let mut name = names[index].clone();
@@ -170,7 +175,7 @@ impl Layout {
         columns.sort_by(|a, b| a.name.cmp(&b.name));
         let given = options.decimal.as_deref().map(Mark::from_option).transpose()?;
         let spelling = Spelling::new(given, &mut columns, header.separator, is_toa5);
-        Ok(Self { roles, columns, spelling, counter, width, width_min, now })
+        Ok(Self { roles, columns, spelling, counter, width, padded_width, width_min, now })
     }
 
     /// With a cell too many or too few, the others may be under the wrong names.
@@ -181,7 +186,7 @@ impl Layout {
             None if found < width && record.line.unterminated => {
                 format!("the file ends in the middle of a row, after {found} of {width} cells")
             }
-            None if found < self.width_min || record.width() > width => {
+            None if found < self.width_min || (found > self.padded_width && record.width() > width) => {
                 format!("the row has {found} cells, and the table has {width} columns")
             }
             None => return Ok(()),

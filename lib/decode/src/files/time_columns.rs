@@ -6,7 +6,7 @@ use super::{
     cells::Record,
     clock::Clock,
     error::{FileError, quoted},
-    face::{Face, Likeness},
+    face::{Day, Face, Likeness},
     sample::Sample,
     vocabulary::{self, TimeName},
     zones::Zone,
@@ -63,7 +63,8 @@ impl TimeColumns {
         };
         let parts: Vec<_> = PARTS.iter().map_while(|(names, joint)| Some((*joint, column_of(names)?))).collect();
         let has_other_time = sample.names.iter().any(|name| vocabulary::time_name(name) == TimeName::Wholly);
-        (parts.len() >= 3 && !has_other_time).then(|| Self { ending: if parts.len() == 4 { ":00" } else { "" }, parts })
+        let ending = if parts.len() == 4 { ":00" } else { "" };
+        (parts.len() >= 3 && !has_other_time).then_some(Self { parts, ending })
     }
 
     /// A date alone would put a whole day's rows at midnight, so its time of day is looked for in another column.
@@ -139,7 +140,17 @@ fn kind_of(sample: &Sample, column: usize, clock: &Clock) -> Likeness {
     let commonest = [Serial, Count, TimeOfDay, Date, DateAndTime].into_iter().max_by_key(|&kind| count(kind));
     let is_named = vocabulary::time_name(&sample.names[column]) == TimeName::Wholly;
     let is_enough = |&kind: &Likeness| count(kind) * 2 > all.len() || (is_named && kind != Serial && count(kind) > 0);
-    commonest.filter(is_enough).unwrap_or(Nothing)
+    // 18.30.00 looks like a date until a minute turns up that is no month.
+    let has_minute = |cell: &str| {
+        matches!(
+            Face::parse(cell).and_then(|face| face.day),
+            Some(Day::Unordered { numbers: [..24, 0 | 32..60, ..60], dotted: true })
+        )
+    };
+    match commonest.filter(is_enough) {
+        Some(Date) if is_named && sample.filled(column).any(has_minute) => TimeOfDay,
+        kind => kind.unwrap_or(Nothing),
+    }
 }
 
 fn likeliest(sample: &Sample, kinds: &[Likeness], clock: &Clock) -> Result<usize, FileError> {
