@@ -5,6 +5,7 @@ mod decoder;
 pub mod files;
 mod formats;
 mod glob;
+mod groups;
 pub mod json;
 pub mod limits;
 mod mapping;
