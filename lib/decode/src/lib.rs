@@ -2,6 +2,7 @@
 
 mod clock;
 mod decoder;
+pub mod files;
 mod formats;
 mod glob;
 mod groups;
