@@ -20,7 +20,6 @@ const EVERYTHING: &str = "#";
 
 /// Takes the messages that match `filters` until `stop`, and reconnects for ever.
 pub async fn subscribe(options: ClientOptions, filters: Vec<String>, onward: Onward, stop: CancellationToken) {
-    health::starting("broker");
     let _watch = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(broker_drops::watch(options.clone())));
     let mut pauses = Pauses::default();
     while let Some(connected) = stop.run_until_cancelled(Client::connect(&options)).await {

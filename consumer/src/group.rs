@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gapless_kafka::{Error, Group, KafkaSettings};
 use gapless_model::Timestamp;
-use gapless_service::{health, retry};
+use gapless_service::retry;
 use gapless_store::{Progress, Writes};
 use tokio_util::sync::CancellationToken;
 
@@ -18,7 +18,6 @@ pub async fn consume(
     replay_from: Option<Timestamp>,
     stop: CancellationToken,
 ) -> Result<(), Error> {
-    health::starting("group");
     metrics::counter!("gapless_records_lost_to_retention_total").increment(0);
     let (name, workers_store) = (settings.group.clone(), store.clone());
     let joining = Group::new(settings, stop.clone(), move |partition| {

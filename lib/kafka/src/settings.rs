@@ -88,6 +88,12 @@ impl KafkaSettings {
         }
     }
 
+    /// Finds a wrong setting before any server is waited for.
+    pub fn check(&self) -> Result<(), Error> {
+        self.client_config()?.create_native_config()?;
+        Ok(())
+    }
+
     /// One set for producers and consumers alike; each takes what concerns it.
     pub(crate) fn client_config(&self) -> Result<ClientConfig, Error> {
         if self.topic_of(Kind::Reading) == self.topic_of(Kind::Quarantined) {

@@ -18,7 +18,7 @@ use gapless_model::{Batch, DeviceId, QuarantineId, Reading, Refusal, Timestamp};
 
 pub use keys::{KeyRun, Progress, SequenceRange, Window};
 pub use quarantine::{QuarantineEntry, Status};
-pub use query::{latest, readings};
+pub use query::{conflicts, latest, readings};
 pub use settings::{Layout, StoreSettings};
 
 /// Why the store did not do as asked.

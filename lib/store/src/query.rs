@@ -1,6 +1,6 @@
 //! Queries that are the same on both stores.
 
-use std::ops::Range;
+use std::{collections::{BTreeMap, BTreeSet}, ops::Range};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use gapless_model::{DeviceId, Reading, Timestamp};
@@ -10,7 +10,7 @@ use crate::{Pages, Reads, Result};
 /// A clock that is stuck gives one instant without end. Past this many, its readings are ordered a part at a time.
 const TIES_MAX: usize = 100_000;
 
-/// A device's readings in [`Reading::order`].
+/// A device's readings in [`Reading::order`]. The readings of one instant come in one page.
 pub fn readings(store: &dyn Reads, device: &DeviceId, range: Range<Timestamp>) -> Pages<Reading> {
     let state = Some((store.scan(device, range), Vec::<Reading>::new()));
     stream::try_unfold(state, async |state| {
@@ -34,4 +34,12 @@ pub async fn latest(store: &dyn Reads, device: &DeviceId) -> Result<Option<(Time
     let greatest = async |best: Option<Reading>, page: Vec<_>| Ok(page.into_iter().chain(best).max_by_key(Reading::order));
     let latest = store.scan(device, last..Timestamp(last.0 + 1)).try_fold(None, greatest).await?;
     Ok(latest.map(|reading| (first, reading)))
+}
+
+/// The names for which one device's readings of one instant hold different values.
+pub fn conflicts(instant: &[Reading]) -> BTreeSet<&str> {
+    let mut first_values = BTreeMap::new();
+    let fields = instant.iter().filter(|_| instant.len() > 1).flat_map(Reading::fields);
+    let values = fields.filter_map(|field| Some((field.name.as_str(), field.value.as_ref()?)));
+    values.filter(|(name, value)| *first_values.entry(*name).or_insert(*value) != *value).map(|(name, _)| name).collect()
 }

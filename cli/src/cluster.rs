@@ -1,0 +1,51 @@
+//! The flags that name Kafka and ScyllaDB.
+
+use gapless_kafka::KafkaSettings;
+use gapless_store::cql::CqlSettings;
+
+use crate::config::{Config, secret};
+
+#[derive(clap::Args)]
+pub(crate) struct KafkaArgs {
+    /// Kafka's brokers: HOST:PORT, separated by commas
+    #[arg(long, env = "GAPLESS_KAFKA", value_name = "HOSTS")]
+    kafka: Option<String>,
+    /// A Confluent-compatible schema registry: http[s]://[USER:PASSWORD@]HOST:PORT[/PATH]
+    #[arg(long, env = "GAPLESS_REGISTRY", value_name = "URL", hide_env_values = true)]
+    registry: Option<String>,
+    /// The Kafka topic of readings [default: gapless.readings]
+    #[arg(long, env = "GAPLESS_TOPIC", value_name = "NAME")]
+    topic: Option<String>,
+}
+
+impl KafkaArgs {
+    pub(crate) fn settings(self, config: &Config) -> anyhow::Result<KafkaSettings> {
+        let file = config.kafka.clone();
+        let (hosts, topic) = (self.kafka.unwrap_or(file.hosts), self.topic.unwrap_or(file.topic));
+        anyhow::ensure!(!hosts.is_empty(), "give Kafka's brokers with --kafka HOST:PORT");
+        Ok(KafkaSettings { hosts, topic, registry: secret("--registry", self.registry)?.or(file.registry), ..file })
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ScyllaArgs {
+    /// ScyllaDB's or Cassandra's nodes: HOST[:PORT], separated by commas. GAPLESS_SCYLLA_USERNAME and
+    /// GAPLESS_SCYLLA_PASSWORD give credentials
+    #[arg(long, env = "GAPLESS_SCYLLA", value_name = "HOSTS")]
+    pub(crate) scylla: Option<String>,
+    /// The keyspace [default: gapless]
+    #[arg(long, env = "GAPLESS_KEYSPACE", value_name = "NAME")]
+    keyspace: Option<String>,
+}
+
+impl ScyllaArgs {
+    pub(crate) fn settings(self, config: &Config) -> anyhow::Result<CqlSettings> {
+        let mut settings = config.scylla.clone();
+        settings.hosts = self.scylla.unwrap_or(settings.hosts);
+        settings.keyspace = self.keyspace.unwrap_or(settings.keyspace);
+        settings.username = std::env::var("GAPLESS_SCYLLA_USERNAME").ok().or(settings.username);
+        settings.password = std::env::var("GAPLESS_SCYLLA_PASSWORD").ok().or(settings.password);
+        anyhow::ensure!(!settings.hosts.is_empty(), "give the store's nodes with --scylla HOST:PORT");
+        Ok(settings)
+    }
+}

@@ -1,0 +1,26 @@
+//! `gapless bridge`
+
+use gapless_kafka::KafkaSink;
+
+use crate::{cluster::KafkaArgs, config::Config, intake::IntakeArgs, service::ServiceArgs};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    kafka: KafkaArgs,
+    #[command(flatten)]
+    intake: IntakeArgs,
+    #[command(flatten)]
+    service: ServiceArgs,
+}
+
+pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
+    let kafka = args.kafka.settings(config)?;
+    let intake = args.intake.prepare(config, "bridge", None)?;
+    let stop = args.service.start(config, 8081)?;
+    let Some(sink) = stop.run_until_cancelled(KafkaSink::connect(&kafka)).await.transpose()? else { return Ok(()) };
+    tokio::select! {
+        drained = intake.run(sink.clone(), stop) => drained,
+        fatal = sink.watch() => Err(fatal.into()),
+    }
+}

@@ -1,0 +1,55 @@
+//! One file for each subcommand.
+
+#[cfg(feature = "cluster")]
+mod bridge;
+#[cfg(feature = "cluster")]
+mod consumer;
+mod decode;
+mod devices;
+mod quarantine;
+mod query;
+mod simulate;
+mod standalone;
+
+use crate::{Outcome, config::Config};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run the whole pipeline in one process, on SQLite
+    Standalone(standalone::Args),
+    /// Take MQTT into Kafka
+    #[cfg(feature = "cluster")]
+    Bridge(bridge::Args),
+    /// Take Kafka into ScyllaDB; start more to share the work
+    #[cfg(feature = "cluster")]
+    Consumer(consumer::Args),
+    /// Print a device's readings in time order
+    Query(query::Args),
+    /// List the devices, each with its latest reading
+    Devices(devices::Args),
+    /// Look at refused messages, and replay or discard them
+    #[command(subcommand)]
+    Quarantine(quarantine::Command),
+    /// Print the readings in a file, a payload or live traffic, and store nothing
+    Decode(decode::Args),
+    /// Publish a made-up wind farm or fleet
+    Simulate(simulate::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self, config: Config, json: bool) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Standalone(args) => standalone::run(args, &config).await?,
+            #[cfg(feature = "cluster")]
+            Self::Bridge(args) => bridge::run(args, &config).await?,
+            #[cfg(feature = "cluster")]
+            Self::Consumer(args) => consumer::run(args, &config).await?,
+            Self::Query(args) => query::run(args, &config, json).await?,
+            Self::Devices(args) => devices::run(args, &config, json).await?,
+            Self::Quarantine(command) => return quarantine::run(command, &config, json).await,
+            Self::Decode(args) => return decode::run(args, &config).await,
+            Self::Simulate(args) => simulate::run(args, &config, json).await?,
+        }
+        Ok(Outcome::Success)
+    }
+}

@@ -1,0 +1,46 @@
+//! `gapless standalone`
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use gapless_consumer::{LocalSink, Memory};
+use gapless_model::Timestamp;
+use gapless_service::retry;
+use gapless_store::sqlite::SqliteStore;
+
+use crate::{config::Config, intake::IntakeArgs, service::ServiceArgs};
+
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[command(after_help = "With neither --mqtt nor --broker, it listens on 127.0.0.1:1883.")]
+pub(crate) struct Args {
+    /// The directory of the store, which is made if need be
+    #[arg(long, env = "GAPLESS_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    #[command(flatten)]
+    intake: IntakeArgs,
+    #[command(flatten)]
+    service: ServiceArgs,
+}
+
+pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
+    let directory = args.data.or(config.data.clone()).context("name a directory for the store with --data DIR")?;
+    let memory = Memory::new(config.dedup).map_err(anyhow::Error::msg)?;
+    let intake = args.intake.prepare(config, "standalone", Some(([127, 0, 0, 1], 1883).into()))?;
+    let stop = args.service.start(config, 8080)?;
+    let store = SqliteStore::create(&directory, &config.store)?;
+    if config.store.retention.is_some() {
+        tokio::spawn(expire(store.clone()));
+    }
+    let (sink, ingest) = LocalSink::start(Arc::new(store), memory);
+    intake.run(Arc::new(sink), stop).await?;
+    Ok(ingest.await?)
+}
+
+async fn expire(store: SqliteStore) {
+    loop {
+        retry::forever("retention", || store.expire(Timestamp::now())).await;
+        tokio::time::sleep(EXPIRY_INTERVAL).await;
+    }
+}

@@ -1,0 +1,67 @@
+//! The configuration file. One file serves every command, and each takes the parts that concern it.
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use gapless_consumer::DedupSettings;
+use gapless_decode::Mapping;
+use gapless_mqtt::{BrokerUrl, Version};
+use gapless_store::StoreSettings;
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) data: Option<PathBuf>,
+    pub(crate) http: Option<SocketAddr>,
+    pub(crate) register: Option<PathBuf>,
+    pub(crate) mqtt: MqttSettings,
+    #[cfg(feature = "cluster")]
+    pub(crate) kafka: gapless_kafka::KafkaSettings,
+    #[cfg(feature = "cluster")]
+    pub(crate) scylla: gapless_store::cql::CqlSettings,
+    pub(crate) store: StoreSettings,
+    pub(crate) dedup: DedupSettings,
+    #[serde(rename = "mapping")]
+    pub(crate) mappings: Vec<Mapping>,
+    /// Whether a file was given.
+    #[serde(skip)]
+    pub(crate) from_file: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MqttSettings {
+    pub(crate) listen: Option<SocketAddr>,
+    pub(crate) broker: Option<BrokerUrl>,
+    pub(crate) subscribe: Vec<String>,
+    pub(crate) client_id: Option<String>,
+    pub(crate) version: Option<Version>,
+}
+
+impl Config {
+    /// Paths in the file are taken from the file's own directory.
+    pub(crate) fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let config: Self = gapless_service::config::load(path)?;
+        let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
+        Ok(Self { data: config.data.map(beside), register: config.register.map(beside), from_file: true, ..config })
+    }
+}
+
+/// Reads an address to listen on. A port alone means loopback.
+pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    use std::net::ToSocketAddrs;
+    match text.trim_start_matches(':').parse::<u16>() {
+        Ok(port) => Some(([127, 0, 0, 1], port).into()),
+        Err(_) => text.to_socket_addrs().ok().and_then(|addresses| addresses.min()),
+    }
+    .ok_or_else(|| "an address to listen on is written as HOST:PORT, such as 127.0.0.1:1883".into())
+}
+
+/// Parses a flag that may hold a password. Clap would repeat a value that it refuses.
+pub(crate) fn secret<T: std::str::FromStr<Err = String>>(flag: &str, text: Option<String>) -> anyhow::Result<Option<T>> {
+    text.map(|text| text.parse().map_err(|cause| anyhow::anyhow!("{flag}: {cause}"))).transpose()
+}

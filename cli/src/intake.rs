@@ -1,0 +1,106 @@
+//! The ways in that `standalone` and `bridge` share.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use gapless_bridge::Onward;
+use gapless_decode::Decoder;
+use gapless_model::Sink;
+use gapless_mqtt::{BrokerUrl, ClientOptions, filter};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::{
+    config::{Config, listen_address, secret},
+    decoding::DecodingArgs,
+    service::bind,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct BrokerArgs {
+    /// Subscribe to this broker: mqtt://[USER:PASSWORD@]HOST:PORT
+    #[arg(long, env = "GAPLESS_BROKER", value_name = "URL", hide_env_values = true)]
+    broker: Option<String>,
+    /// A topic filter to subscribe to; may be repeated [default: the mappings' topics or, with no mapping, #]
+    #[arg(long, env = "GAPLESS_SUBSCRIBE", value_name = "FILTER")]
+    subscribe: Vec<String>,
+}
+
+impl BrokerArgs {
+    pub(crate) fn url(&self, config: &Config) -> anyhow::Result<Option<BrokerUrl>> {
+        Ok(secret("--broker", self.broker.clone())?.or_else(|| config.mqtt.broker.clone()))
+    }
+
+    pub(crate) fn filters(&self, config: &Config, decoder: &Decoder) -> anyhow::Result<Vec<String>> {
+        let mut filters = if self.subscribe.is_empty() { config.mqtt.subscribe.clone() } else { self.subscribe.clone() };
+        if filters.is_empty() {
+            filters = decoder.topic_filters();
+            filters.push(if filters.is_empty() { "#" } else { "gapless/readings/#" }.into());
+        }
+        for filter in &filters {
+            filter::validate(filter).map_err(anyhow::Error::msg)?;
+            let risk = "a broker reorders a shared subscription's messages, and loses those in flight to a member that dies";
+            anyhow::ensure!(!filter.starts_with("$share/"), "{filter} is refused: {risk}; give each bridge its own topics");
+        }
+        Ok(filters)
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct IntakeArgs {
+    /// Listen for devices on this address
+    #[arg(long, env = "GAPLESS_MQTT", value_name = "ADDR", value_parser = listen_address)]
+    mqtt: Option<SocketAddr>,
+    #[command(flatten)]
+    broker: BrokerArgs,
+    /// Names the session that the broker keeps for us; each process needs its own [default: gapless-COMMAND]
+    #[arg(long, env = "GAPLESS_CLIENT_ID", value_name = "ID")]
+    client_id: Option<String>,
+    #[command(flatten)]
+    decoding: DecodingArgs,
+}
+
+/// The ways in, checked and bound, and waiting for a sink.
+pub(crate) struct Intake {
+    decoder: Arc<Decoder>,
+    listener: Option<TcpListener>,
+    subscription: Option<(ClientOptions, Vec<String>)>,
+}
+
+impl IntakeArgs {
+    /// With neither an address nor a broker, it listens on `usual`.
+    pub(crate) fn prepare(self, config: &Config, command: &str, usual: Option<SocketAddr>) -> anyhow::Result<Intake> {
+        let decoder = Arc::new(self.decoding.decoder(config)?);
+        let filters = self.broker.filters(config, &decoder)?;
+        let client_id = self.client_id.or(config.mqtt.client_id.clone()).unwrap_or_else(|| format!("gapless-{command}"));
+        let options = |url| ClientOptions { url, client_id, persistent: true, version: config.mqtt.version };
+        let subscription = self.broker.url(config)?.map(|url| (options(url), filters));
+        anyhow::ensure!(subscription.is_some() || self.broker.subscribe.is_empty(), "--subscribe needs --broker URL");
+        let address = self.mqtt.or(config.mqtt.listen).or(usual.filter(|_| subscription.is_none()));
+        anyhow::ensure!(address.is_some() || subscription.is_some(), "give --mqtt ADDR to listen, or --broker URL to subscribe");
+        Ok(Intake { decoder, listener: address.map(|address| bind(address, "--mqtt")).transpose()?, subscription })
+    }
+}
+
+impl Intake {
+    /// Runs until `stop`, and until all that came in has reached the sink.
+    pub(crate) async fn run(self, sink: Arc<dyn Sink>, stop: CancellationToken) -> anyhow::Result<()> {
+        let (onward, mut ways) = (Onward { decoder: self.decoder, sink }, tokio::task::JoinSet::new());
+        if let Some(listener) = self.listener {
+            let address = listener.local_addr()?;
+            info!("listening for MQTT on {address}");
+            if !address.ip().is_loopback() {
+                warn!("the listener takes readings from anyone who can reach it; it has no authentication");
+            }
+            rlimit::increase_nofile_limit(u64::MAX).ok();
+            ways.spawn(gapless_bridge::listen(listener, onward.clone(), stop.clone()));
+        }
+        if let Some((options, filters)) = self.subscription {
+            gapless_service::health::starting("broker");
+            ways.spawn(gapless_bridge::subscribe(options, filters, onward, stop));
+        }
+        gapless_service::health::works("process");
+        ways.join_all().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,10 @@
+<hivemq>
+  <listeners>
+    <tcp-listener>
+      <port>PORT</port>
+      <bind-address>127.0.0.1</bind-address>
+    </tcp-listener>
+  </listeners>
+  <persistence><mode>in-memory</mode></persistence>
+  <anonymous-usage-statistics><enabled>false</enabled></anonymous-usage-statistics>
+</hivemq>

@@ -1,0 +1,166 @@
+#!/usr/bin/env bash
+# Runs real servers on loopback, with no Docker.
+#
+#   servers.sh start|stop|kill [NAME...]     kafka cassandra registry mosquitto hivemq
+#   servers.sh wipe                          stops them all and deletes their data
+#
+# SERVERS_OFFSET is added to every port, and each offset has its own data, so that sets can run side by side.
+# CASSANDRA_SYNC is batch (the default: it syncs before it acknowledges) or periodic (Cassandra's own default).
+# SERVERS_LOCKED=1 makes Cassandra ask for passwords and Kafka obey access rules.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=tests/servers/common.sh
+source "$here/common.sh"
+
+offset=${SERVERS_OFFSET:-0}
+state=$(cd "$here/../.." && pwd)/target/servers/$offset
+declare -A ports=([kafka]=9092 [cassandra]=9042 [registry]=8085 [mosquitto]=1883 [hivemq]=1884)
+heap=${SERVERS_HEAP:-1g}
+
+# launch NAME COMMAND...
+launch() {
+    "${@:2}" >>"$state/$1/log" 2>&1 </dev/null &
+    echo $! >"$state/$1/pid"
+}
+
+start_kafka() {
+    cat >server.properties <<END
+process.roles=broker,controller
+node.id=1
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$((port + 1))
+controller.listener.names=CONTROLLER
+controller.quorum.bootstrap.servers=127.0.0.1:$((port + 1))
+log.dirs=$PWD/data
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=4
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+group.initial.rebalance.delay.ms=0
+END
+    if [[ ${SERVERS_LOCKED:-} ]]; then
+        echo authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer >>server.properties
+        echo allow.everyone.if.no.acl.found=true >>server.properties
+    fi
+    local java=(java "-Xmx$heap" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$cache/kafka/lib/*")
+    [[ -d data ]] || "${java[@]}" kafka.tools.StorageTool format --standalone -t Z2FwbGVzcy1zZXJ2ZXJzLQ -c server.properties >>log 2>&1
+    launch kafka "${java[@]}" kafka.Kafka server.properties
+}
+
+start_cassandra() {
+    local sync=${CASSANDRA_SYNC:-batch} opens=() package
+    cat >cassandra.yaml <<END
+cluster_name: gapless
+num_tokens: 1
+partitioner: org.apache.cassandra.dht.Murmur3Partitioner
+endpoint_snitch: SimpleSnitch
+listen_address: 127.0.0.1
+rpc_address: 127.0.0.1
+storage_port: $((7000 + offset))
+native_transport_port: $port
+auto_snapshot: false
+commitlog_sync: $sync
+seed_provider:
+  - class_name: org.apache.cassandra.locator.SimpleSeedProvider
+    parameters:
+      - seeds: "127.0.0.1:$((7000 + offset))"
+END
+    [[ $sync == batch ]] || echo "commitlog_sync_period: 10000ms" >>cassandra.yaml
+    [[ -z ${SERVERS_LOCKED:-} ]] || printf 'authenticator: PasswordAuthenticator\nauthorizer: CassandraAuthorizer\n' >>cassandra.yaml
+    for package in java.base/{java.{io,lang,lang.reflect,nio,util,util.concurrent,util.concurrent.atomic},sun.nio.ch} \
+        java.base/jdk.internal.{misc,ref} java.rmi/sun.rmi.{registry,server} \
+        java.management/com.sun.jmx.remote.security jdk.management/com.sun.management.internal; do
+        opens+=(--add-opens "$package=ALL-UNNAMED")
+    done
+    launch cassandra java "-Xms$heap" "-Xmx$heap" "-javaagent:$(echo "$cache"/cassandra/lib/jamm-*.jar)" "${opens[@]}" \
+        "-Dcassandra.config=file://$PWD/cassandra.yaml" "-Dcassandra.storagedir=$PWD/data" \
+        "-Dlogback.configurationFile=$here/logback.xml" -Dcassandra-foreground=yes -Dcassandra.ring_delay_ms=0 \
+        -Dcassandra.skip_wait_for_gossip_to_settle=0 -Dcassandra.superuser_setup_delay_ms=0 \
+        -cp "$cache/cassandra/lib/*" org.apache.cassandra.service.CassandraDaemon
+}
+
+start_registry() {
+    launch registry java -Xmx512m -Dquarkus.http.host=127.0.0.1 "-Dquarkus.http.port=$port" \
+        -jar "$(echo "$cache"/registry/target/*-runner.jar)"
+}
+
+start_mosquitto() {
+    printf 'listener %s 127.0.0.1\nallow_anonymous true\nsys_interval 1\n' "$port" >mosquitto.conf
+    PATH=$cache/mosquitto/env/sbin:$PATH:/usr/sbin launch mosquitto mosquitto -c mosquitto.conf
+}
+
+start_hivemq() {
+    mkdir -p conf extensions
+    sed "s/PORT/$port/" "$here/hivemq/config.xml" >conf/config.xml
+    launch hivemq java -Xmx512m "-Dlogback.configurationFile=$here/logback.xml" -cp "$cache/hivemq/lib/*" "$here/hivemq/Broker.java"
+}
+
+# A process id may have been reused, so the process must also be running in the server's directory.
+is_running() {
+    local pid
+    pid=$(cat "$state/$1/pid" 2>/dev/null) && kill -0 "$pid" 2>/dev/null &&
+        [[ ! -d /proc/self || $(readlink "/proc/$pid/cwd") == "$(cd "$state/$1" && pwd -P)" ]]
+}
+
+is_listening() {
+    (exec 3<>"/dev/tcp/127.0.0.1/$((ports[$1] + offset))") 2>/dev/null
+}
+
+start() {
+    "$here/fetch.sh" "$@"
+    local name port deadline=$((SECONDS + 180))
+    for name; do
+        port=$((ports[$name] + offset))
+        is_running "$name" && continue
+        ! is_listening "$name" || fail "something else is listening on $port, which $name needs"
+        mkdir -p "$state/$name"
+        (cd "$state/$name" && "start_$name")
+    done
+    for name; do
+        until is_listening "$name"; do
+            if ! is_running "$name" || ((SECONDS > deadline)); then
+                tail -n 20 "$state/$name/log" >&2
+                fail "$name did not start; its log is $state/$name/log"
+            fi
+            sleep 0.2
+        done
+        echo "$name is on 127.0.0.1:$((ports[$name] + offset))" >&2
+    done
+}
+
+# end SIGNAL NAME...
+end() {
+    local name patience=$((SECONDS + 20))
+    for name in "${@:2}"; do
+        ! is_running "$name" || kill "-$1" "$(cat "$state/$name/pid")"
+    done
+    for name in "${@:2}"; do
+        while is_running "$name"; do
+            ((SECONDS < patience)) || kill -KILL "$(cat "$state/$name/pid")"
+            sleep 0.1
+        done
+        # A killed process loses its directory a moment before it closes its sockets.
+        while [[ -f $state/$name/pid ]] && is_listening "$name" && ((SECONDS < patience)); do sleep 0.1; done
+        rm -f "$state/$name/pid"
+    done
+}
+
+command=${1:-}
+shift || true
+names=("$@")
+case $command in
+    start)
+        ((${#names[@]})) || names=(kafka cassandra registry mosquitto)
+        start "${names[@]}"
+        ;;
+    stop | kill)
+        ((${#names[@]})) || names=("${!ports[@]}")
+        if [[ $command == stop ]]; then end TERM "${names[@]}"; else end KILL "${names[@]}"; fi
+        ;;
+    wipe)
+        end KILL "${!ports[@]}"
+        rm -rf "$state"
+        ;;
+    *) fail "usage: servers.sh start|stop|kill [NAME...] | wipe" ;;
+esac
