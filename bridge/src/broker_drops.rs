@@ -36,7 +36,11 @@ async fn follow(mut client: Client, known: &mut u64) -> Result<std::convert::Inf
             let dropped = total.checked_sub(std::mem::replace(known, total)).unwrap_or(total);
             metrics::counter!("gapless_broker_dropped_messages_total").increment(dropped);
             if dropped > 0 {
-                warn!(dropped, total, "the broker has dropped messages, for us or for another client; raise its max_queued_messages");
+                warn!(
+                    dropped,
+                    total,
+                    "the broker has dropped messages, for us or for another client; raise its max_queued_messages"
+                );
             }
         }
     }

@@ -42,7 +42,17 @@ impl Inflow {
     pub(crate) fn new(onward: Onward, gathered_bytes_max: usize) -> Self {
         let (gathered, acks, messages, gathered_bytes, submitting, confirming) = Default::default();
         let stamped_at = Timestamp::MIN;
-        Self { onward, gathered, acks, messages, gathered_bytes, gathered_bytes_max, submitting, confirming, stamped_at }
+        Self {
+            onward,
+            gathered,
+            acks,
+            messages,
+            gathered_bytes,
+            gathered_bytes_max,
+            submitting,
+            confirming,
+            stamped_at,
+        }
     }
 
     pub(crate) fn has_room(&self) -> bool {
@@ -55,7 +65,8 @@ impl Inflow {
         let behind = self.stamped_at.since(now).as_secs() > 0;
         self.stamped_at = if behind { now } else { now.max(Timestamp(self.stamped_at.0 + 1)) };
         let arrival = Arrival { at: self.stamped_at, nonce: fastrand::i64(..) };
-        let message = Message { topic: &publish.topic, payload: &publish.payload, arrival, redelivered: publish.dup, retained };
+        let message =
+            Message { topic: &publish.topic, payload: &publish.payload, arrival, redelivered: publish.dup, retained };
         self.onward.decoder.decode(&message, &mut self.gathered);
         self.messages += 1;
         self.gathered_bytes += publish.topic.len() + publish.payload.len();

@@ -15,11 +15,13 @@ const CONNECTIONS_MAX: usize = 200_000;
 /// Serves connections until `stop`, then sees what they have sent through to the sink.
 pub async fn listen(listener: TcpListener, onward: Onward, stop: CancellationToken) {
     static FAULTS: Throttle = Throttle::new();
-    let (sessions, places, tasks) = (Arc::new(Sessions::new()), Arc::new(Semaphore::new(CONNECTIONS_MAX)), TaskTracker::new());
+    let (sessions, places, tasks) =
+        (Arc::new(Sessions::new()), Arc::new(Semaphore::new(CONNECTIONS_MAX)), TaskTracker::new());
     let connections = metrics::gauge!("gapless_mqtt_connections");
     let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
     while let Some((place, accepted)) = stop.run_until_cancelled(accept()).await {
-        let (stream, peer) = match accepted.and_then(|(stream, peer)| stream.set_nodelay(true).map(|()| (stream, peer))) {
+        let (stream, peer) = match accepted.and_then(|(stream, peer)| stream.set_nodelay(true).map(|()| (stream, peer)))
+        {
             Ok(accepted) => accepted,
             Err(error) => {
                 if FAULTS.allows() {
@@ -30,7 +32,8 @@ pub async fn listen(listener: TcpListener, onward: Onward, stop: CancellationTok
                 continue;
             }
         };
-        let (sessions, onward, stop, connections) = (sessions.clone(), onward.clone(), stop.clone(), connections.clone());
+        let (sessions, onward, stop, connections) =
+            (sessions.clone(), onward.clone(), stop.clone(), connections.clone());
         tasks.spawn(async move {
             connections.increment(1);
             if let Err(error) = session::serve(stream, &sessions, onward, &stop).await

@@ -76,7 +76,8 @@ pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
         shared_subscription_available: false,
         ..Default::default()
     })))?;
-    let (inflow, keep_alive) = (Inflow::new(onward, GATHERED_BYTES_MAX), Duration::from_secs(connect.keep_alive.into()));
+    let (inflow, keep_alive) =
+        (Inflow::new(onward, GATHERED_BYTES_MAX), Duration::from_secs(connect.keep_alive.into()));
     let mut session = Session { connection, inflow, hold, state: resumed.unwrap_or_default(), keep_alive };
     let ended = session.run().await;
     session.finish(ended, expiry, stop.is_cancelled()).await
@@ -125,7 +126,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
             }
             Packet::Subscribe(packets::Subscribe { packet_id, topic_filters, .. }) => {
                 let status = topic_filters.iter().map(|(filter, _)| self.subscribe(filter)).collect();
-                Packet::SubscribeAck(packets::SubscribeAck { packet_id, properties: vec![], reason_string: None, status })
+                Packet::SubscribeAck(packets::SubscribeAck {
+                    packet_id,
+                    properties: vec![],
+                    reason_string: None,
+                    status,
+                })
             }
             Packet::Unsubscribe(packets::Unsubscribe { packet_id, topic_filters, .. }) => {
                 let status = topic_filters.iter().map(|filter| match self.state.subscriptions.remove(&filter[..]) {
@@ -133,7 +139,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
                     false => UnsubscribeAckReason::NoSubscriptionExisted,
                 });
                 let status = status.collect();
-                Packet::UnsubscribeAck(packets::UnsubscribeAck { packet_id, properties: vec![], reason_string: None, status })
+                Packet::UnsubscribeAck(packets::UnsubscribeAck {
+                    packet_id,
+                    properties: vec![],
+                    reason_string: None,
+                    status,
+                })
             }
             Packet::PingRequest => Packet::PingResponse,
             _ => return Err(broken("a packet that a client may not send now")),
@@ -156,7 +167,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
     /// A client may hear only its own downlink, and the Sparkplug commands that its own messages give rise to.
     fn subscribe(&mut self, wanted: &str) -> SubscribeAckReason {
         let own = wanted.strip_prefix("gapless/downlink/").and_then(|rest| rest.strip_prefix(&self.hold.client_id));
-        let own = own.is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) && !self.hold.client_id.contains(['+', '#']);
+        let own = own.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            && !self.hold.client_id.contains(['+', '#']);
         let sparkplug = wanted.starts_with("spBv1.0/") && matches!(wanted.split('/').nth(2), Some("NCMD" | "DCMD"));
         if filter::validate(wanted).is_err() || wanted.len() > FILTER_BYTES_MAX {
             SubscribeAckReason::TopicFilterInvalid

@@ -49,13 +49,22 @@ async fn follow(mut client: Client, filters: &[String], onward: Onward, stop: &C
     Ok(())
 }
 
-async fn take(client: &mut Client, inflow: &mut Inflow, filters: &[String], stop: &CancellationToken) -> Result<(), Fault> {
+async fn take(
+    client: &mut Client,
+    inflow: &mut Inflow,
+    filters: &[String],
+    stop: &CancellationToken,
+) -> Result<(), Fault> {
     let subscribed = filter::disjoint(filters);
     client.subscribe(&subscribed, QoS::AtLeastOnce)?;
     if !subscribed.iter().any(|filter| filter == EVERYTHING) {
         // The session may still hold the default from an earlier run, and would then bring each message twice.
         let topic_filters = vec![EVERYTHING.into()];
-        client.queue(Packet::Unsubscribe(Unsubscribe { packet_id: NonZeroU16::MIN, user_properties: vec![], topic_filters }))?;
+        client.queue(Packet::Unsubscribe(Unsubscribe {
+            packet_id: NonZeroU16::MIN,
+            user_properties: vec![],
+            topic_filters,
+        }))?;
     }
     let widened = subscribed.iter().any(|filter| !filters.contains(filter));
     loop {

@@ -62,6 +62,9 @@ pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// Parses a flag that may hold a password. Clap would repeat a value that it refuses.
-pub(crate) fn secret<T: std::str::FromStr<Err = String>>(flag: &str, text: Option<String>) -> anyhow::Result<Option<T>> {
+pub(crate) fn secret<T: std::str::FromStr<Err = String>>(
+    flag: &str,
+    text: Option<String>,
+) -> anyhow::Result<Option<T>> {
     text.map(|text| text.parse().map_err(|cause| anyhow::anyhow!("{flag}: {cause}"))).transpose()
 }

@@ -30,7 +30,11 @@ pub(crate) struct DecodingArgs {
 impl DecodingArgs {
     /// Whether anything says how to decode, beyond the defaults.
     pub(crate) fn is_given(&self, config: &Config) -> bool {
-        config.from_file || !self.preset.is_empty() || self.device.is_some() || self.timezone.is_some() || self.register.is_some()
+        config.from_file
+            || !self.preset.is_empty()
+            || self.device.is_some()
+            || self.timezone.is_some()
+            || self.register.is_some()
     }
 
     pub(crate) fn register(&self, config: &Config) -> anyhow::Result<Option<Arc<Register>>> {

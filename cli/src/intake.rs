@@ -32,15 +32,20 @@ impl BrokerArgs {
     }
 
     pub(crate) fn filters(&self, config: &Config, decoder: &Decoder) -> anyhow::Result<Vec<String>> {
-        let mut filters = if self.subscribe.is_empty() { config.mqtt.subscribe.clone() } else { self.subscribe.clone() };
+        let mut filters =
+            if self.subscribe.is_empty() { config.mqtt.subscribe.clone() } else { self.subscribe.clone() };
         if filters.is_empty() {
             filters = decoder.topic_filters();
             filters.push(if filters.is_empty() { "#" } else { "gapless/readings/#" }.into());
         }
         for filter in &filters {
             filter::validate(filter).map_err(anyhow::Error::msg)?;
-            let risk = "a broker reorders a shared subscription's messages, and loses those in flight to a member that dies";
-            anyhow::ensure!(!filter.starts_with("$share/"), "{filter} is refused: {risk}; give each bridge its own topics");
+            let risk =
+                "a broker reorders a shared subscription's messages, and loses those in flight to a member that dies";
+            anyhow::ensure!(
+                !filter.starts_with("$share/"),
+                "{filter} is refused: {risk}; give each bridge its own topics"
+            );
         }
         Ok(filters)
     }
@@ -72,12 +77,16 @@ impl IntakeArgs {
     pub(crate) fn prepare(self, config: &Config, command: &str, usual: Option<SocketAddr>) -> anyhow::Result<Intake> {
         let decoder = Arc::new(self.decoding.decoder(config)?);
         let filters = self.broker.filters(config, &decoder)?;
-        let client_id = self.client_id.or(config.mqtt.client_id.clone()).unwrap_or_else(|| format!("gapless-{command}"));
+        let client_id =
+            self.client_id.or(config.mqtt.client_id.clone()).unwrap_or_else(|| format!("gapless-{command}"));
         let options = |url| ClientOptions { url, client_id, persistent: true, version: config.mqtt.version };
         let subscription = self.broker.url(config)?.map(|url| (options(url), filters));
         anyhow::ensure!(subscription.is_some() || self.broker.subscribe.is_empty(), "--subscribe needs --broker URL");
         let address = self.mqtt.or(config.mqtt.listen).or(usual.filter(|_| subscription.is_none()));
-        anyhow::ensure!(address.is_some() || subscription.is_some(), "give --mqtt ADDR to listen, or --broker URL to subscribe");
+        anyhow::ensure!(
+            address.is_some() || subscription.is_some(),
+            "give --mqtt ADDR to listen, or --broker URL to subscribe"
+        );
         Ok(Intake { decoder, listener: address.map(|address| bind(address, "--mqtt")).transpose()?, subscription })
     }
 }

@@ -27,7 +27,8 @@ impl ServiceArgs {
         let listener = match self.http.or(config.http) {
             Some(address) => bind(address, "--http")?,
             // Several consumers on one machine must all start without being told their ports.
-            None => bind(([127, 0, 0, 1], usual_port).into(), "--http").or_else(|_| bind(([127, 0, 0, 1], 0).into(), "--http"))?,
+            None => bind(([127, 0, 0, 1], usual_port).into(), "--http")
+                .or_else(|_| bind(([127, 0, 0, 1], 0).into(), "--http"))?,
         };
         info!("metrics and health are at http://{}", listener.local_addr()?);
         gapless_service::http::serve(listener)?;

@@ -25,10 +25,13 @@ impl StoreArgs {
             let cql = rank(self.scylla.scylla.as_deref(), "GAPLESS_SCYLLA", !config.scylla.hosts.is_empty());
             anyhow::ensure!(sqlite != cql || cql == 0, "two stores are named; give just one of --data and --scylla");
             if cql > sqlite {
-                return Ok(Arc::new(gapless_store::cql::CqlStore::open(&self.scylla.settings(config)?, &config.store).await?));
+                return Ok(Arc::new(
+                    gapless_store::cql::CqlStore::open(&self.scylla.settings(config)?, &config.store).await?,
+                ));
             }
         }
-        let directory = self.data.or(config.data.clone()).context("name the store with --data DIR or --scylla HOSTS")?;
+        let directory =
+            self.data.or(config.data.clone()).context("name the store with --data DIR or --scylla HOSTS")?;
         Ok(Arc::new(SqliteStore::open(&directory, &config.store)?))
     }
 }

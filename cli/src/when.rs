@@ -37,7 +37,9 @@ pub(crate) fn parse(text: &str) -> Result<Timestamp, String> {
     }
     let instant = match from_iso(text) {
         Ok(Written::Instant(instant)) => Some(instant),
-        Ok(Written::Local(local)) => jiff::tz::Offset::UTC.to_timestamp(local).ok().and_then(|time| time.try_into().ok()),
+        Ok(Written::Local(local)) => {
+            jiff::tz::Offset::UTC.to_timestamp(local).ok().and_then(|time| time.try_into().ok())
+        }
         Err(_) => None,
     };
     instant.ok_or_else(|| "write a time between 1678 and 2261 as 2026-03-01T12:00:00Z, 2026-03-01, or 15m (ago)".into())

@@ -8,11 +8,7 @@ use std::{collections::VecDeque, sync::Arc};
 use gapless_model::{Batch, Timestamp};
 use gapless_store::{KeyRun, Layout, Trust, Window};
 
-use crate::{
-    Memory,
-    memory::KeySet,
-    runs::OpenRuns,
-};
+use crate::{Memory, memory::KeySet, runs::OpenRuns};
 
 /// The filter is shared, so its lock is given up after this many keys.
 const KEYS_A_TURN: usize = 256;
@@ -105,7 +101,13 @@ impl Dedup {
     }
 
     /// Settles a wanted window's suspects by what the key table holds for it.
-    pub(crate) fn handle_keys(&mut self, batch: &Batch, suspects: &Suspects, runs: Vec<KeyRun>, verdicts: &mut [Verdict]) {
+    pub(crate) fn handle_keys(
+        &mut self,
+        batch: &Batch,
+        suspects: &Suspects,
+        runs: Vec<KeyRun>,
+        verdicts: &mut [Verdict],
+    ) {
         let keys = self.memory.load(self.runs.at(suspects.run).0.clone(), runs);
         self.judge(batch, suspects, &keys, Verdict::DuplicateInTable, verdicts);
     }
@@ -138,7 +140,9 @@ impl Dedup {
                     None => self.newest_in.push_back((filter.generation, reading.collected_at())),
                 }
             }
-            while let Some((_, forgotten)) = self.newest_in.pop_front_if(|(generation, _)| *generation + 1 < filter.generation) {
+            while let Some((_, forgotten)) =
+                self.newest_in.pop_front_if(|(generation, _)| *generation + 1 < filter.generation)
+            {
                 self.watched_from = self.watched_from.max(forgotten);
             }
         }

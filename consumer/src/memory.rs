@@ -82,7 +82,13 @@ impl Memory {
         }
         // The keys are hashes already, so a fixed seed gives nothing away, and it keeps runs repeatable.
         let keys = settings.bloom_keys.get();
-        let bloom = || Bloom::new_for_fp_rate_with_seed(keys as usize, settings.bloom_error_rate, &std::array::from_fn(|i| i as u8));
+        let bloom = || {
+            Bloom::new_for_fp_rate_with_seed(
+                keys as usize,
+                settings.bloom_error_rate,
+                &std::array::from_fn(|i| i as u8),
+            )
+        };
         let bytes = (settings.cache_megabytes as usize) << 20;
         let cache = Cache::builder()
             .eviction_policy(EvictionPolicy::lru())

@@ -51,7 +51,8 @@ impl OpenRuns {
     pub(crate) fn open(&mut self, window: Window, time: Timestamp) -> (usize, &mut OpenRun) {
         let entry = self.runs.entry(window);
         let place = entry.index();
-        let run = entry.or_insert_with(|| OpenRun { ids: HashSet::default(), oldest: time, sequences: BTreeMap::new() });
+        let run =
+            entry.or_insert_with(|| OpenRun { ids: HashSet::default(), oldest: time, sequences: BTreeMap::new() });
         run.oldest = run.oldest.min(time);
         (place, run)
     }
@@ -91,5 +92,11 @@ impl OpenRuns {
 fn ranges(
     ((gateway, epoch, refused), numbers): ((GatewayId, i64, bool), RangeInclusiveSet<i64>),
 ) -> impl Iterator<Item = SequenceRange> {
-    numbers.into_iter().map(move |n| SequenceRange { gateway: gateway.clone(), epoch, first: *n.start(), last: *n.end(), refused })
+    numbers.into_iter().map(move |n| SequenceRange {
+        gateway: gateway.clone(),
+        epoch,
+        first: *n.start(),
+        last: *n.end(),
+        refused,
+    })
 }

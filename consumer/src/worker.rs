@@ -40,7 +40,9 @@ struct Offsets {
 impl Worker {
     pub(crate) async fn run(self) {
         let mut distrusted_until = 0;
-        while let Some((ingest, offsets)) = self.partition.revoked.run_until_cancelled(self.start(distrusted_until)).await {
+        while let Some((ingest, offsets)) =
+            self.partition.revoked.run_until_cancelled(self.start(distrusted_until)).await
+        {
             distrusted_until = self.follow(ingest, offsets).await;
         }
     }
@@ -59,7 +61,10 @@ impl Worker {
         let ingest = Ingest::new(self.store.clone(), self.memory.clone(), &progress);
         // With a start on record, whatever retention deletes from now on is known to be a loss.
         ingest.write_progress(&self.group, topic, *partition, next).await;
-        (ingest, Offsets { next, recorded: Some(next), committed: committed.filter(|offset| *offset <= end), replay_until })
+        (
+            ingest,
+            Offsets { next, recorded: Some(next), committed: committed.filter(|offset| *offset <= end), replay_until },
+        )
     }
 
     /// Follows the partition until it is revoked or the store goes back. Returns how far it had got.
@@ -94,7 +99,9 @@ impl Worker {
                     return offsets.next.max(offsets.replay_until);
                 }
                 if due && offsets.recorded != Some(offsets.next) {
-                    ingest.write_progress(&self.group, &self.partition.topic, self.partition.number, offsets.next).await;
+                    ingest
+                        .write_progress(&self.group, &self.partition.topic, self.partition.number, offsets.next)
+                        .await;
                     offsets.recorded = Some(offsets.next);
                 }
                 self.commit(&mut offsets).await;
@@ -128,7 +135,13 @@ impl Worker {
         let records = oldest.min(found) - expected;
         if records > 0 {
             let Partition { topic, number: partition, .. } = &self.partition;
-            error!(topic, partition, from = expected, records, "Kafka's retention deleted records before they were stored");
+            error!(
+                topic,
+                partition,
+                from = expected,
+                records,
+                "Kafka's retention deleted records before they were stored"
+            );
             metrics::counter!("gapless_records_lost_to_retention_total").increment(records as u64);
         }
     }

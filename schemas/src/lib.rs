@@ -112,7 +112,12 @@ impl Kind {
     }
 
     /// Reads a datum by Avro's rules of schema resolution.
-    pub fn read_resolved(self, mut datum: &[u8], writer: &WriterSchema, logged_at: Timestamp) -> Result<Record, Refusal> {
+    pub fn read_resolved(
+        self,
+        mut datum: &[u8],
+        writer: &WriterSchema,
+        logged_at: Timestamp,
+    ) -> Result<Record, Refusal> {
         let codec = self.codec();
         let ours = GenericDatumReader::builder(&writer.0)
             .reader_schema(codec.schema)

@@ -62,7 +62,8 @@ fn build(layout: Layout, logged_at: Timestamp) -> Result<Reading, Refusal> {
     let mut fields = Vec::with_capacity(numbers.0.len() + integers.0.len() + booleans.0.len() + texts.0.len());
     fields.extend(numbers.0.into_iter().map(|(name, number)| Field::good(name, Value::Number(number))));
     for (name, digits) in integers.0 {
-        let integer = digits.parse().map_err(|_| Refusal::malformed(format!("{name} is not an integer: {digits:?}")))?;
+        let integer =
+            digits.parse().map_err(|_| Refusal::malformed(format!("{name} is not an integer: {digits:?}")))?;
         fields.push(Field::good(name, Value::Integer(integer)));
     }
     fields.extend(booleans.0.into_iter().map(|(name, boolean)| Field::good(name, Value::Boolean(boolean))));

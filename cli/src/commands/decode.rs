@@ -114,7 +114,8 @@ fn payload(topic: &str, decoder: &Decoder, out: &mut impl Write) -> anyhow::Resu
 
 /// Listens at QoS 0 on a clean session and publishes nothing, so the broker and its devices stay as they were.
 async fn preview(args: &Args, config: &Config, out: &mut impl Write) -> anyhow::Result<usize> {
-    let url = args.broker.url(config)?.context("give a FILE, or --topic TOPIC with a payload on stdin, or --broker URL")?;
+    let url =
+        args.broker.url(config)?.context("give a FILE, or --topic TOPIC with a payload on stdin, or --broker URL")?;
     let decoder = args.decoding.decoder(config)?;
     let filters = args.broker.filters(config, &decoder)?;
     let options = ClientOptions { version: config.mqtt.version, ..ClientOptions::passing(url, "decode") };
@@ -155,7 +156,10 @@ fn show(decoder: &Decoder, topic: &str, payload: &[u8], retained: bool, out: &mu
         eprintln!("{topic}: {}: {}", item.refusal.reason, print::printable(&item.refusal.cause));
     }
     if decoded.ignored > 0 {
-        eprintln!("{topic}: {}", if retained { "retained, and holds no reading with a time" } else { "holds no reading" });
+        eprintln!(
+            "{topic}: {}",
+            if retained { "retained, and holds no reading with a time" } else { "holds no reading" }
+        );
     }
     Ok(decoded.batch.refused.len())
 }

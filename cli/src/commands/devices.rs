@@ -35,11 +35,19 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     if devices.is_empty() {
         eprintln!("no device has sent a reading yet; `gapless quarantine list` shows what was refused");
     }
-    let mut pages = stream::iter(&devices).map(|device| gapless_store::latest(&*store, device)).buffered(LOOKUPS_AT_ONCE).chunks(PAGE);
+    let mut pages = stream::iter(&devices)
+        .map(|device| gapless_store::latest(&*store, device))
+        .buffered(LOOKUPS_AT_ONCE)
+        .chunks(PAGE);
     let (mut out, mut table) = (print::stdout(), Table::default());
     while let Some(page) = pages.next().await {
         let found: Vec<_> = page.into_iter().flatten_ok().try_collect()?;
-        let mut lines = found.iter().map(|(first, latest)| Line { device: latest.device(), first: *first, last: latest.collected_at(), latest });
+        let mut lines = found.iter().map(|(first, latest)| Line {
+            device: latest.device(),
+            first: *first,
+            last: latest.collected_at(),
+            latest,
+        });
         if json {
             lines.try_for_each(|line| print::json_line(&mut out, &line))?;
         } else {

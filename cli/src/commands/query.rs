@@ -46,7 +46,13 @@ struct Line<'a> {
 
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<()> {
     let (range, store) = (args.between.range()?, args.store.open(config).await?);
-    let format = if json { Format::Json } else if args.csv { Format::Csv } else { args.format };
+    let format = if json {
+        Format::Json
+    } else if args.csv {
+        Format::Csv
+    } else {
+        args.format
+    };
     let read = || gapless_store::readings(&*store, &args.device, range.clone());
     let (mut out, mut count) = (print::stdout(), 0);
 
@@ -64,7 +70,9 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
         count += page.len();
         let mut lines = with_conflicts(&page);
         match format {
-            Format::Json => lines.try_for_each(|(reading, conflicts)| print::json_line(&mut out, &Line { reading, conflicts }))?,
+            Format::Json => {
+                lines.try_for_each(|(reading, conflicts)| print::json_line(&mut out, &Line { reading, conflicts }))?
+            }
             Format::Csv => columns.rows(&mut out, lines.collect())?,
             Format::Table => table.readings(&mut out, lines.collect())?,
         }
@@ -72,7 +80,9 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     out.flush()?;
     if count == 0 {
         match store.span(&args.device).await? {
-            Some((first, last)) => eprintln!("no readings in that range; {} has some from {first} to {last}", args.device),
+            Some((first, last)) => {
+                eprintln!("no readings in that range; {} has some from {first} to {last}", args.device)
+            }
             None => eprintln!("{} has no readings; `gapless devices` lists the devices that do", args.device),
         }
     }

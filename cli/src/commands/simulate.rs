@@ -49,16 +49,21 @@ pub(crate) struct Args {
 }
 
 fn within(text: &str, least: f64, most: f64) -> Result<f64, String> {
-    text.parse().ok().filter(|number| (least..=most).contains(number)).ok_or(format!("give a number from {least} to {most}"))
+    text.parse()
+        .ok()
+        .filter(|number| (least..=most).contains(number))
+        .ok_or(format!("give a number from {least} to {most}"))
 }
 
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<()> {
-    let (plant, usual_rate) = args.fleet.map_or_else(|| (Plant::wind_farm(args.turbines), 20.0), |size| (Plant::fleet(size), 0.1));
+    let (plant, usual_rate) =
+        args.fleet.map_or_else(|| (Plant::wind_farm(args.turbines), 20.0), |size| (Plant::fleet(size), 0.1));
     let period = Duration::from_secs_f64(1.0 / args.rate.unwrap_or(usual_rate));
     let (now, began) = (Timestamp::now().floor(Duration::from_millis(1)), Instant::now());
     let start = if args.backlog { now.minus(args.duration.unwrap_or_default()) } else { now };
     let end = args.duration.map_or(Timestamp::MAX, |duration| start.plus(duration));
-    let mut simulation = Simulation::new(plant, start..end, period, Faults { duplicates: args.duplicates, late: args.late }, args.seed);
+    let mut simulation =
+        Simulation::new(plant, start..end, period, Faults { duplicates: args.duplicates, late: args.late }, args.seed);
 
     let (stop, mut out) = (gapless_service::shutdown::on_signal()?, print::stdout());
     let mut publisher = if json { None } else { Some(connect(args.broker, config).await?) };
@@ -90,7 +95,12 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
 async fn connect(broker: Option<String>, config: &Config) -> anyhow::Result<Publisher> {
     let url = match secret("--broker", broker)?.or(config.mqtt.broker.clone()) {
         Some(url) => url,
-        None => config.mqtt.listen.map_or("127.0.0.1:1883".into(), |address| address.to_string()).parse().map_err(anyhow::Error::msg)?,
+        None => config
+            .mqtt
+            .listen
+            .map_or("127.0.0.1:1883".into(), |address| address.to_string())
+            .parse()
+            .map_err(anyhow::Error::msg)?,
     };
     let cannot = format!("cannot connect to {url} (start `gapless standalone` first, or name another with --broker)");
     Publisher::connect(ClientOptions::passing(url, "simulate"), WINDOW).await.context(cannot)

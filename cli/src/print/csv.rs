@@ -1,6 +1,10 @@
 //! Readings as CSV that is safe to open in a spreadsheet.
 
-use std::{borrow::Cow, collections::BTreeMap, io::{self, Write}};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    io::{self, Write},
+};
 
 use gapless_model::{Quality, Reading, Value};
 
@@ -28,7 +32,10 @@ impl Columns {
             [Some(name.clone()), has_quality.then(|| format!("{name}.quality"))].into_iter().flatten()
         });
         let names = ["device".into(), "collected_at".into()].into_iter().chain(values);
-        write(out, [names.chain(self.conflicts.then(|| "conflicts".into())).map(|name| text(&name).into_owned()).collect()])
+        write(
+            out,
+            [names.chain(self.conflicts.then(|| "conflicts".into())).map(|name| text(&name).into_owned()).collect()],
+        )
     }
 
     /// Each reading comes with the names of its values that are in conflict.
@@ -71,7 +78,10 @@ fn text(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let lead = if text.starts_with(BREAKS) { "'" } else { "" };
-    [lead].into_iter().chain(text.split_inclusive(BREAKS).flat_map(|part| [if is_formula(part) { "'" } else { "" }, part])).collect()
+    [lead]
+        .into_iter()
+        .chain(text.split_inclusive(BREAKS).flat_map(|part| [if is_formula(part) { "'" } else { "" }, part]))
+        .collect()
 }
 
 #[cfg(test)]
@@ -80,7 +90,8 @@ mod tests {
 
     #[test]
     fn no_part_of_a_text_can_start_a_formula() {
-        let cases = [("=1+1", "'=1+1"), (" @SUM(A1)", "' @SUM(A1)"), ("a;=2", "a;'=2"), ("\t=2", "'\t'=2"), ("a-b=c", "a-b=c")];
+        let cases =
+            [("=1+1", "'=1+1"), (" @SUM(A1)", "' @SUM(A1)"), ("a;=2", "a;'=2"), ("\t=2", "'\t'=2"), ("a-b=c", "a-b=c")];
         assert_eq!(cases.map(|(raw, _)| text(raw)), cases.map(|(_, safe)| safe));
     }
 }

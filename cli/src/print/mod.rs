@@ -11,10 +11,7 @@ use std::{
 use gapless_model::{Field, Quality};
 use serde::Serialize;
 
-pub(crate) use self::{
-    csv::Columns,
-    table::Table,
-};
+pub(crate) use self::{csv::Columns, table::Table};
 
 pub(crate) fn stdout() -> impl Write {
     BufWriter::with_capacity(64 << 10, io::stdout())

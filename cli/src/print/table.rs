@@ -36,7 +36,8 @@ impl Table {
             }
         }
         for row in changed.then_some(&self.header).into_iter().chain(&rows) {
-            let line: String = row.iter().zip(&self.widths).map(|(cell, width)| format!("{:width$}  ", printable(cell))).collect();
+            let line: String =
+                row.iter().zip(&self.widths).map(|(cell, width)| format!("{:width$}  ", printable(cell))).collect();
             writeln!(out, "{}", line.trim_end())?;
         }
         Ok(())
@@ -44,7 +45,8 @@ impl Table {
 
     /// A column for each value. Each reading comes with the names of its values that are in conflict.
     pub(crate) fn readings(&mut self, out: &mut impl Write, page: Vec<(&Reading, Vec<&str>)>) -> io::Result<()> {
-        let names: BTreeSet<&str> = page.iter().flat_map(|(reading, _)| reading.fields()).map(|f| f.name.as_str()).collect();
+        let names: BTreeSet<&str> =
+            page.iter().flat_map(|(reading, _)| reading.fields()).map(|f| f.name.as_str()).collect();
         let row = |(reading, conflicts): &(&Reading, Vec<&str>)| {
             let mut fields = reading.fields().iter().peekable();
             let cells = names.iter().map(|name| match fields.next_if(|field| field.name == *name) {

@@ -49,7 +49,15 @@ pub(crate) struct Simulation {
 
 impl Simulation {
     pub(crate) fn new(plant: Plant, span: Range<Timestamp>, period: Duration, faults: Faults, seed: u64) -> Self {
-        Self { plant, span, period, faults, random: Rng::with_seed(seed), delayed: BinaryHeap::new(), counts: Counts::default() }
+        Self {
+            plant,
+            span,
+            period,
+            faults,
+            random: Rng::with_seed(seed),
+            delayed: BinaryHeap::new(),
+            counts: Counts::default(),
+        }
     }
 
     /// Takes no more readings; those that are delayed still come.
@@ -64,7 +72,8 @@ impl Simulation {
             let (round, device) = (self.counts.readings / devices, (self.counts.readings % devices) as u32);
             // The devices take their turns evenly through each period.
             let into_round = Duration::from_millis((self.period * device / self.plant.devices()).as_millis() as u64);
-            let taken_at = self.span.start.plus(Duration::from_nanos(self.period.as_nanos() as u64 * round) + into_round);
+            let taken_at =
+                self.span.start.plus(Duration::from_nanos(self.period.as_nanos() as u64 * round) + into_round);
             let over = taken_at >= self.span.end;
             if over || self.delayed.peek().is_some_and(|Reverse((due, _))| *due <= taken_at) {
                 return self.delayed.pop().map(|Reverse((due, message))| (due.min(self.span.end), message));
@@ -98,7 +107,9 @@ mod tests {
         let start: Timestamp = "2026-03-01T12:00:00Z".parse().unwrap();
         let span = start..start.plus(Duration::from_secs(seconds));
         let mut simulation = Simulation::new(Plant::wind_farm(5), span, Duration::from_millis(500), faults, 3);
-        std::iter::from_fn(|| simulation.next_message()).map(|(_, m)| serde_json::from_str(&m.payload).unwrap()).collect()
+        std::iter::from_fn(|| simulation.next_message())
+            .map(|(_, m)| serde_json::from_str(&m.payload).unwrap())
+            .collect()
     }
 
     #[test]
@@ -109,7 +120,15 @@ mod tests {
         assert_eq!(times.len(), 10_000);
         assert!((11_800..12_200).contains(&sent.len()), "{}", sent.len());
         let mut newest = Timestamp::MIN;
-        let late = times.iter().filter(|time| **time < { newest = newest.max(**time); newest }).count();
+        let late = times
+            .iter()
+            .filter(|time| {
+                **time < {
+                    newest = newest.max(**time);
+                    newest
+                }
+            })
+            .count();
         assert!((850..1150).contains(&late), "{late}");
     }
 
@@ -118,7 +137,8 @@ mod tests {
         let sent = run(Faults { duplicates: 0.0, late: 0.0 }, 3600);
         let value = |reading: &serde_json::Value, name| reading["values"][name].as_f64().unwrap();
         let (calm, windy): (Vec<_>, Vec<_>) = sent.iter().partition(|reading| value(reading, "wind_speed") < 8.0);
-        let mean_power = |readings: &[&_]| readings.iter().map(|r| value(r, "power_kw")).sum::<f64>() / readings.len() as f64;
+        let mean_power =
+            |readings: &[&_]| readings.iter().map(|r| value(r, "power_kw")).sum::<f64>() / readings.len() as f64;
         assert!(mean_power(&windy) > 1.3 * mean_power(&calm));
         assert!(sent.iter().all(|r| (0.0..=2050.0).contains(&value(r, "power_kw")) && value(r, "rpm") < 18.0));
     }

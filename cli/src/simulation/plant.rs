@@ -79,7 +79,9 @@ impl Turbine {
         let pitch = 6.5 * (self.felt_wind - RATED_WIND).max(0.0).sqrt();
         self.gearbox_celsius = wander(self.gearbox_celsius, 45.0 + 25.0 * load, 0.3, seconds / 900.0, random);
         let (power, celsius) = (RATED_KW * load, self.gearbox_celsius);
-        format!(r#""wind_speed":{wind:.2},"power_kw":{power:.1},"rpm":{rpm:.2},"pitch":{pitch:.1},"gearbox_temp":{celsius:.2}"#)
+        format!(
+            r#""wind_speed":{wind:.2},"power_kw":{power:.1},"rpm":{rpm:.2},"pitch":{pitch:.1},"gearbox_temp":{celsius:.2}"#
+        )
     }
 }
 

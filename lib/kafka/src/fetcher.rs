@@ -37,7 +37,9 @@ impl Chunk {
 
     pub(crate) fn records(&self) -> impl Iterator<Item = (i64, Timestamp, &[u8])> {
         let mut start = 0;
-        self.records.iter().map(move |&(offset, at, end)| (offset, at, &self.values[std::mem::replace(&mut start, end)..end]))
+        self.records
+            .iter()
+            .map(move |&(offset, at, end)| (offset, at, &self.values[std::mem::replace(&mut start, end)..end]))
     }
 }
 
@@ -64,7 +66,12 @@ struct Fetcher {
 pub(crate) fn spawn(settings: &KafkaSettings) -> Result<mpsc::Sender<Order>, Error> {
     let consumer: BaseConsumer = settings.client_config()?.create()?;
     let (sender, orders) = mpsc::channel();
-    let fetcher = Fetcher { orders, routes: BTreeMap::new(), budget: Budget::new(BUFFERED_BYTES_MAX), runtime: Handle::current() };
+    let fetcher = Fetcher {
+        orders,
+        routes: BTreeMap::new(),
+        budget: Budget::new(BUFFERED_BYTES_MAX),
+        runtime: Handle::current(),
+    };
     std::thread::spawn(move || fetcher.run(&consumer));
     Ok(sender)
 }
@@ -104,7 +111,9 @@ impl Fetcher {
                 Some(Err(error)) => return crate::group::report(&error),
                 None => return,
             };
-            let Some(route) = self.routes.get_mut(message.topic()).and_then(|routes| routes.get_mut(&message.partition())) else {
+            let Some(route) =
+                self.routes.get_mut(message.topic()).and_then(|routes| routes.get_mut(&message.partition()))
+            else {
                 debug!("a record came for a partition that was given up");
                 continue;
             };
@@ -118,9 +127,12 @@ impl Fetcher {
 
     /// Whether all that was gathered has gone. If not, the budget is spent, and orders get their turn meanwhile.
     fn hand_on(&mut self) -> bool {
-        for route in self.routes.values_mut().flat_map(BTreeMap::values_mut).filter(|route| route.gathered.bytes() > 0) {
+        for route in self.routes.values_mut().flat_map(BTreeMap::values_mut).filter(|route| route.gathered.bytes() > 0)
+        {
             let share = self.budget.take(route.gathered.bytes());
-            let Ok(share) = self.runtime.block_on(async { tokio::time::timeout(IDLE, share).await }) else { return false };
+            let Ok(share) = self.runtime.block_on(async { tokio::time::timeout(IDLE, share).await }) else {
+                return false;
+            };
             route.gathered.share = Some(share);
             route.chunks.send(std::mem::take(&mut route.gathered)).ok();
         }

@@ -72,7 +72,10 @@ impl Group {
         ensure_topics(settings).await?;
         let membership = Membership {
             readings_topic: settings.topic_of(Kind::Reading),
-            shared: Arc::new(Shared { fetcher: fetcher::spawn(settings)?, schemas: Schemas::new(settings.registry.clone()) }),
+            shared: Arc::new(Shared {
+                fetcher: fetcher::spawn(settings)?,
+                schemas: Schemas::new(settings.registry.clone()),
+            }),
             work: Box::new(work),
             stop,
             runtime: Handle::current(),
@@ -90,7 +93,9 @@ impl Group {
         let (member, topics) = (self.member.clone(), self.topics.clone());
         blocking(move || {
             let mut list = TopicPartitionList::new();
-            for topic in member.fetch_metadata(None, PATIENCE)?.topics().iter().filter(|t| topics.iter().any(|n| n == t.name())) {
+            for topic in
+                member.fetch_metadata(None, PATIENCE)?.topics().iter().filter(|t| topics.iter().any(|n| n == t.name()))
+            {
                 list.add_partition_range(topic.name(), 0, topic.partitions().len() as i32 - 1);
             }
             list.set_all_offsets(Offset::Offset(time.millis().max(0)))?;
@@ -190,7 +195,10 @@ impl Membership {
         for ((topic, partition), Held { mut task, .. }) in released {
             self.runtime.block_on(async {
                 if tokio::time::timeout_at(deadline, &mut task).await.is_err() {
-                    warn!(topic, partition, "giving up a partition before its work is committed; the next owner repeats it");
+                    warn!(
+                        topic,
+                        partition, "giving up a partition before its work is committed; the next owner repeats it"
+                    );
                     task.abort();
                     task.await.ok();
                 }

@@ -20,7 +20,10 @@ pub(crate) struct Schemas {
 
 impl Schemas {
     pub(crate) fn new(registry: Option<RegistryUrl>) -> Self {
-        Self { registry, known: moka::sync::Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(600)).build() }
+        Self {
+            registry,
+            known: moka::sync::Cache::builder().max_capacity(1000).time_to_live(Duration::from_secs(600)).build(),
+        }
     }
 
     /// Waits for as long as the registry is down: that does not make a record poison.
@@ -85,7 +88,8 @@ impl<'a> Records<'a> {
                     None => self.read_unproven(&frame, logged_at).await,
                 };
                 let record = record.unwrap_or_else(|refusal| {
-                    let (topic, arrival) = (&format!("kafka:{topic}/{number}/{offset}"), Arrival { at: logged_at, nonce: offset });
+                    let (topic, arrival) =
+                        (&format!("kafka:{topic}/{number}/{offset}"), Arrival { at: logged_at, nonce: offset });
                     let message = Message { topic, payload: value, arrival, redelivered: false, retained: false };
                     Record::Refused(Quarantined::new(&message, refusal, Action::Held))
                 });

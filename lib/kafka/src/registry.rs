@@ -84,7 +84,8 @@ impl RegistryUrl {
         let mut url = self.base.clone();
         url.path_segments_mut().expect("an HTTP address has a path").pop_if_empty().extend(path);
         let method = if body.is_some() { "POST" } else { "GET" };
-        let mut request = ureq::http::Request::builder().method(method).uri(url.as_str()).header("Content-Type", MEDIA_TYPE);
+        let mut request =
+            ureq::http::Request::builder().method(method).uri(url.as_str()).header("Content-Type", MEDIA_TYPE);
         if let Some(authorization) = &self.authorization {
             request = request.header("Authorization", authorization);
         }

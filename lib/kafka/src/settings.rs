@@ -15,7 +15,12 @@ struct Fixed(&'static str, &'static [&'static str], &'static str, &'static str);
 const FIXED: [Fixed; 12] = [
     Fixed("acks", &["request.required.acks"], "all", "a record could be acknowledged before every replica has it"),
     Fixed("enable.idempotence", &[], "true", "a retry could reorder a device's records"),
-    Fixed("message.timeout.ms", &["delivery.timeout.ms"], "0", "a time-out leaves the outcome unknown and breaks order"),
+    Fixed(
+        "message.timeout.ms",
+        &["delivery.timeout.ms"],
+        "0",
+        "a time-out leaves the outcome unknown and breaks order",
+    ),
     Fixed("retries", &["message.send.max.retries"], "2147483647", "giving up on a record breaks order"),
     Fixed("partitioner", &[], "murmur2_random", "a device would move to another partition"),
     Fixed("delivery.report.only.error", &[], "false", "nothing would ever be acknowledged"),
@@ -126,7 +131,9 @@ fn check(name: &str, value: &str) -> Result<(), String> {
     let name = name.strip_prefix("topic.").unwrap_or(name);
     match FIXED.iter().find(|fixed| fixed.0 == name || fixed.1.contains(&name)) {
         Some(Fixed("acks", ..)) if value == "-1" => Ok(()),
-        Some(Fixed(_, _, fixed, risk)) if !value.eq_ignore_ascii_case(fixed) => Err(format!("must be {fixed}, or {risk}")),
+        Some(Fixed(_, _, fixed, risk)) if !value.eq_ignore_ascii_case(fixed) => {
+            Err(format!("must be {fixed}, or {risk}"))
+        }
         _ if name == "transactional.id" => Err("cannot be set: gapless uses no transactions".into()),
         _ if name == "group.id" => Err("is set by --group".into()),
         _ if matches!(name, "bootstrap.servers" | "metadata.broker.list") => Err("is set by --kafka".into()),

@@ -82,9 +82,10 @@ impl KafkaSink {
         let destination = async |kind: Kind| {
             let topic = settings.topic_of(kind);
             let schema_id = match &settings.registry {
-                Some(registry) => {
-                    Some(retry::when("registry", Error::is_passing, || registry.register(&topic, kind.schema_text())).await?)
-                }
+                Some(registry) => Some(
+                    retry::when("registry", Error::is_passing, || registry.register(&topic, kind.schema_text()))
+                        .await?,
+                ),
                 None => None,
             };
             Ok::<_, Error>(Destination { topic, prefix: Frame::prefix(kind, schema_id) })
@@ -111,9 +112,15 @@ impl KafkaSink {
             }
             let stalled = idle_at.max(*self.confirmed_at.lock()).elapsed() > 2 * PATIENCE;
             let sink = self.clone();
-            match blocking(move || sink.producer.client().fetch_metadata(Some(&sink.readings.topic), PATIENCE).map(drop)).await {
+            match blocking(move || {
+                sink.producer.client().fetch_metadata(Some(&sink.readings.topic), PATIENCE).map(drop)
+            })
+            .await
+            {
                 Err(_) => health::fails("kafka", "no broker answers; messages are held back, unacknowledged"),
-                Ok(()) if stalled => health::fails("kafka", "brokers answer but confirm nothing; are enough replicas in sync?"),
+                Ok(()) if stalled => {
+                    health::fails("kafka", "brokers answer but confirm nothing; are enough replicas in sync?")
+                }
                 Ok(()) => health::works("kafka"),
             }
             tokio::time::sleep(WATCH_INTERVAL).await;

@@ -45,11 +45,18 @@ async fn ensure(admin: &Arc<Admin>, settings: &KafkaSettings, kind: Kind) -> Res
 }
 
 /// What is wrong with the topic, and how many brokers there are.
-async fn look_up(admin: &Arc<Admin>, settings: &KafkaSettings, topic: &str) -> Result<(Option<RDKafkaErrorCode>, usize), Error> {
+async fn look_up(
+    admin: &Arc<Admin>,
+    settings: &KafkaSettings,
+    topic: &str,
+) -> Result<(Option<RDKafkaErrorCode>, usize), Error> {
     let (admin, topic) = (admin.clone(), topic.to_owned());
     let looked_up = blocking(move || {
         let metadata = admin.inner().fetch_metadata(Some(&topic), PATIENCE)?;
-        Ok::<_, Error>((metadata.topics().iter().find_map(|topic| topic.error()).map(Into::into), metadata.brokers().len()))
+        Ok::<_, Error>((
+            metadata.topics().iter().find_map(|topic| topic.error()).map(Into::into),
+            metadata.brokers().len(),
+        ))
     });
     looked_up.await.map_err(|error| Error::Unavailable(format!("cannot reach Kafka at {}: {error}", settings.hosts)))
 }

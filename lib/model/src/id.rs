@@ -80,9 +80,8 @@ impl FromStr for Digest {
 impl Digest {
     /// The digest of any bytes.
     pub fn of(bytes: &[u8]) -> Self {
-        let mut canonical = Canonical::default();
-        canonical.sized(bytes);
-        canonical.finish()
+        let hash = Sha256::digest(bytes);
+        Self(std::array::from_fn(|index| hash[index]))
     }
 }
 
@@ -104,27 +103,20 @@ impl Serialize for Digest {
     }
 }
 
-/// Feeds canonical bytes, as `docs/formats.md` gives them, into a [`Digest`].
-#[derive(Default)]
-pub(crate) struct Canonical {
-    hash: Sha256,
-    pub(crate) bytes: usize,
-}
+/// Gathers canonical bytes, as `docs/formats.md` gives them, to hash in one go.
+pub(crate) struct Canonical(pub(crate) Vec<u8>);
 
 impl Canonical {
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self(Vec::with_capacity(bytes))
+    }
+
     pub(crate) fn fixed<const N: usize>(&mut self, bytes: [u8; N]) {
-        self.hash.update(bytes);
-        self.bytes += N;
+        self.0.extend_from_slice(&bytes);
     }
 
     pub(crate) fn sized(&mut self, bytes: &[u8]) {
         self.fixed((bytes.len() as u32).to_be_bytes());
-        self.hash.update(bytes);
-        self.bytes += bytes.len();
-    }
-
-    pub(crate) fn finish(self) -> Digest {
-        let hash = self.hash.finalize();
-        Digest(std::array::from_fn(|index| hash[index]))
+        self.0.extend_from_slice(bytes);
     }
 }

@@ -169,12 +169,12 @@ impl Quarantined {
     /// The millisecond of its stamp, then a hash of its topic, bytes and stamp. So a replay from Kafka never
     /// doubles it, ids sort by time, and an id alone finds its row.
     pub fn id(&self) -> QuarantineId {
-        let mut canonical = Canonical::default();
+        let mut canonical = Canonical::with_capacity(self.topic.len() + self.payload.len() + 24);
         canonical.sized(self.topic.as_bytes());
         canonical.sized(&self.payload);
         canonical.fixed(self.arrival.at.0.to_be_bytes());
         canonical.fixed(self.arrival.nonce.to_be_bytes());
-        let mut id = canonical.finish();
+        let mut id = QuarantineId::of(&canonical.0);
         id.0[..6].copy_from_slice(&QuarantineId::first_at(self.arrival.at).0[..6]);
         id
     }

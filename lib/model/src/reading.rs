@@ -92,12 +92,12 @@ impl Reading {
             return Err(Refusal::too_large("bytes in the message id", id.len(), NAME_BYTES_MAX));
         }
         let canonical = canonical(&device, collected_at, &fields, message_id.as_deref());
-        if canonical.bytes > READING_BYTES_MAX {
-            return Err(Refusal::too_large("bytes in one reading", canonical.bytes, READING_BYTES_MAX));
+        if canonical.len() > READING_BYTES_MAX {
+            return Err(Refusal::too_large("bytes in one reading", canonical.len(), READING_BYTES_MAX));
         }
         Ok(Self {
-            canonical_bytes: canonical.bytes as u32,
-            id: canonical.finish(),
+            canonical_bytes: canonical.len() as u32,
+            id: EventId::of(&canonical),
             device,
             collected_at,
             fields,
@@ -160,7 +160,7 @@ fn normalise(fields: &mut Vec<Field>) -> Result<(), Refusal> {
         if field.name.len() > NAME_BYTES_MAX {
             return Err(Refusal::too_large("bytes in a value's name", field.name.len(), NAME_BYTES_MAX));
         }
-        field.value = field.value.take().map(Value::canonical).transpose()?;
+        field.value.as_mut().map_or(Ok(()), Value::canonicalise)?;
     }
     if fields.is_sorted_by(|a, b| a.name < b.name) {
         return Ok(());
@@ -173,8 +173,8 @@ fn normalise(fields: &mut Vec<Field>) -> Result<(), Refusal> {
     }
 }
 
-fn canonical(device: &DeviceId, collected_at: Timestamp, fields: &[Field], message_id: Option<&str>) -> Canonical {
-    let mut canonical = Canonical::default();
+fn canonical(device: &DeviceId, collected_at: Timestamp, fields: &[Field], message_id: Option<&str>) -> Vec<u8> {
+    let mut canonical = Canonical::with_capacity(96 + 40 * fields.len());
     canonical.sized(device.as_str().as_bytes());
     canonical.fixed(collected_at.0.to_be_bytes());
     canonical.sized(message_id.unwrap_or_default().as_bytes());
@@ -198,5 +198,5 @@ fn canonical(device: &DeviceId, collected_at: Timestamp, fields: &[Field], messa
             }
         }
     }
-    canonical
+    canonical.0
 }

@@ -33,27 +33,30 @@ impl Value {
             return Some(Ok(Self::Number(number)));
         }
         let whole = text.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|b| b == b'0')).map_or(text, |p| p.0);
-        Some(match whole.parse::<i128>() {
-            Ok(integer) if INTEGERS.contains(&integer) => Self::Integer(integer).canonical(),
-            _ if number.is_infinite() => Err(beyond_64_bits(text)),
+        let mut value = match whole.parse::<i128>() {
+            Ok(integer) if INTEGERS.contains(&integer) => Self::Integer(integer),
+            _ if number.is_infinite() => return Some(Err(beyond_64_bits(text))),
             // An integer in plain digits is kept only if the double prints as those same digits.
-            _ if !text.contains(['.', 'e', 'E']) && number.to_string() != text => Err(beyond_64_bits(text)),
-            _ => Self::Number(number).canonical(),
-        })
+            _ if !text.contains(['.', 'e', 'E']) && number.to_string() != text => {
+                return Some(Err(beyond_64_bits(text)));
+            }
+            _ => Self::Number(number),
+        };
+        Some(value.canonicalise().map(|()| value))
     }
 
-    pub(crate) fn canonical(self) -> Result<Self, Refusal> {
-        Ok(match self {
-            Self::Number(number) if number.is_nan() => Self::Number(f64::NAN),
-            Self::Number(number) if number.abs() > EXACT_MAX as f64 && INTEGERS.contains(&(number as i128)) => {
-                Self::Integer(number as i128)
-            }
+    #[inline]
+    pub(crate) fn canonicalise(&mut self) -> Result<(), Refusal> {
+        match self {
             // Adding zero turns -0 into 0.
-            Self::Number(number) => Self::Number(number + 0.0),
-            Self::Integer(integer) if !INTEGERS.contains(&integer) => return Err(beyond_64_bits(integer)),
-            Self::Integer(integer) if integer.abs() <= EXACT_MAX => Self::Number(integer as f64),
-            other => other,
-        })
+            Self::Number(number) if number.abs() <= EXACT_MAX as f64 => *number += 0.0,
+            Self::Number(number) if number.is_nan() => *number = f64::NAN,
+            Self::Number(number) if INTEGERS.contains(&(*number as i128)) => *self = Self::Integer(*number as i128),
+            Self::Integer(integer) if !INTEGERS.contains(integer) => return Err(beyond_64_bits(integer)),
+            Self::Integer(integer) if integer.abs() <= EXACT_MAX => *self = Self::Number(*integer as f64),
+            Self::Number(_) | Self::Integer(_) | Self::Boolean(_) | Self::Text(_) => {}
+        }
+        Ok(())
     }
 }
 

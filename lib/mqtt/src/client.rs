@@ -71,7 +71,12 @@ pub struct ClientOptions {
 impl ClientOptions {
     /// A session that leaves nothing behind, named for its purpose and at random.
     pub fn passing(url: BrokerUrl, purpose: &str) -> Self {
-        Self { url, client_id: format!("gapless-{purpose}-{:08x}", fastrand::u32(..)), persistent: false, version: None }
+        Self {
+            url,
+            client_id: format!("gapless-{purpose}-{:08x}", fastrand::u32(..)),
+            persistent: false,
+            version: None,
+        }
     }
 }
 
@@ -142,7 +147,12 @@ impl Client {
         let options = packets::SubscriptionOptions { qos, ..Default::default() };
         let topic_filters = filters.iter().map(|filter| (filter.as_str().into(), options)).collect();
         let packet_id = NonZeroU16::MAX;
-        self.queue(Packet::Subscribe(packets::Subscribe { packet_id, id: None, user_properties: vec![], topic_filters }))
+        self.queue(Packet::Subscribe(packets::Subscribe {
+            packet_id,
+            id: None,
+            user_properties: vec![],
+            topic_filters,
+        }))
     }
 
     /// As [`Connection::queue`].

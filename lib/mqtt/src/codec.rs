@@ -63,7 +63,8 @@ impl Codec {
         if body <= PACKET_BYTES_MAX {
             return self.decode_whole(input);
         }
-        let length = [PACKET_BYTES_MAX as u8 | 0x80, (PACKET_BYTES_MAX >> 7) as u8 | 0x80, (PACKET_BYTES_MAX >> 14) as u8];
+        let length =
+            [PACKET_BYTES_MAX as u8 | 0x80, (PACKET_BYTES_MAX >> 7) as u8 | 0x80, (PACKET_BYTES_MAX >> 14) as u8];
         let mut cut = BytesMut::new();
         cut.put_u8(input[0]);
         cut.put_slice(&length);

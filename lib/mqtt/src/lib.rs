@@ -39,7 +39,11 @@ pub enum Error {
 }
 
 /// A message that is not retained. It goes at QoS 1 if it has a packet id, else at QoS 0.
-pub fn publish(topic: bytestring::ByteString, payload: bytes::Bytes, packet_id: Option<std::num::NonZeroU16>) -> Publish {
+pub fn publish(
+    topic: bytestring::ByteString,
+    payload: bytes::Bytes,
+    packet_id: Option<std::num::NonZeroU16>,
+) -> Publish {
     let qos = if packet_id.is_some() { QoS::AtLeastOnce } else { QoS::AtMostOnce };
     Publish { dup: false, retain: false, qos, topic, packet_id, payload, properties: None }
 }

@@ -30,7 +30,15 @@ impl Publisher {
     pub async fn connect(options: ClientOptions, window: u16) -> Result<Self, Error> {
         let client = Some((Client::connect(&options).await?, Instant::now()));
         let (pauses, unacknowledged) = Default::default();
-        Ok(Self { options, window: window.clamp(1, u16::MAX / 2), client, pauses, unacknowledged, sent: 0, acknowledged: 0 })
+        Ok(Self {
+            options,
+            window: window.clamp(1, u16::MAX / 2),
+            client,
+            pauses,
+            unacknowledged,
+            sent: 0,
+            acknowledged: 0,
+        })
     }
 
     /// How many messages, counted from the first, are acknowledged.

@@ -51,7 +51,8 @@ pub(crate) fn upgrade(packet: v3::Packet) -> Packet {
             Packet::Subscribe(v5::Subscribe { packet_id, id: None, user_properties: vec![], topic_filters })
         }
         Old::SubscribeAck { packet_id, status } => {
-            let grant = |code| GRANTS.iter().find(|p| p.0 == code).map_or(SubscribeAckReason::UnspecifiedError, |p| p.1);
+            let grant =
+                |code| GRANTS.iter().find(|p| p.0 == code).map_or(SubscribeAckReason::UnspecifiedError, |p| p.1);
             let status = status.into_iter().map(grant).collect();
             Packet::SubscribeAck(v5::SubscribeAck { packet_id, properties: vec![], reason_string: None, status })
         }

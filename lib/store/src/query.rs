@@ -1,6 +1,9 @@
 //! Queries that are the same on both stores.
 
-use std::{collections::{BTreeMap, BTreeSet}, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use gapless_model::{DeviceId, Reading, Timestamp};
@@ -31,7 +34,8 @@ pub fn readings(store: &dyn Reads, device: &DeviceId, range: Range<Timestamp>) -
 /// The time of a device's first reading, and its latest reading.
 pub async fn latest(store: &dyn Reads, device: &DeviceId) -> Result<Option<(Timestamp, Reading)>> {
     let Some((first, last)) = store.span(device).await? else { return Ok(None) };
-    let greatest = async |best: Option<Reading>, page: Vec<_>| Ok(page.into_iter().chain(best).max_by_key(Reading::order));
+    let greatest =
+        async |best: Option<Reading>, page: Vec<_>| Ok(page.into_iter().chain(best).max_by_key(Reading::order));
     let latest = store.scan(device, last..Timestamp(last.0 + 1)).try_fold(None, greatest).await?;
     Ok(latest.map(|reading| (first, reading)))
 }
@@ -41,5 +45,8 @@ pub fn conflicts(instant: &[Reading]) -> BTreeSet<&str> {
     let mut first_values = BTreeMap::new();
     let fields = instant.iter().filter(|_| instant.len() > 1).flat_map(Reading::fields);
     let values = fields.filter_map(|field| Some((field.name.as_str(), field.value.as_ref()?)));
-    values.filter(|(name, value)| *first_values.entry(*name).or_insert(*value) != *value).map(|(name, _)| name).collect()
+    values
+        .filter(|(name, value)| *first_values.entry(*name).or_insert(*value) != *value)
+        .map(|(name, _)| name)
+        .collect()
 }

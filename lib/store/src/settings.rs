@@ -41,7 +41,8 @@ impl StoreSettings {
             )));
         }
         if self.retention.is_some_and(|retention| retention.is_zero() || retention > RETENTION_MAX) {
-            let cause = "store.retention must be over zero and at most ten years; leave it out to keep readings for ever";
+            let cause =
+                "store.retention must be over zero and at most ten years; leave it out to keep readings for ever";
             return Err(StoreError::Unusable(cause.into()));
         }
         Ok(Layout { bucket: Duration::from_secs(bucket_seconds.unsigned_abs()), retention: self.retention })

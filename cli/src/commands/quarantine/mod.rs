@@ -89,7 +89,11 @@ impl<'a> Line<'a> {
     fn write_whole(&self, out: &mut impl Write) -> std::io::Result<()> {
         let Self { id, arrived_at, reason, action, status, bytes, .. } = self;
         writeln!(out, "id       {id}\narrived  {arrived_at}\ntopic    {}", print::printable(self.topic))?;
-        writeln!(out, "reason   {reason}\ncause    {}\naction   {action}\nstatus   {status}", print::printable(self.cause))?;
+        writeln!(
+            out,
+            "reason   {reason}\ncause    {}\naction   {action}\nstatus   {status}",
+            print::printable(self.cause)
+        )?;
         match (self.payload, &self.payload_base64) {
             (_, Some(base64)) => writeln!(out, "payload  {bytes} bytes, in base64\n{base64}\n"),
             (text, None) => writeln!(out, "payload  {bytes} bytes\n{}\n", print::printable(text.unwrap_or_default())),
@@ -106,7 +110,9 @@ enum Shown {
 pub(super) async fn run(command: Command, config: &Config, json: bool) -> anyhow::Result<Outcome> {
     match command {
         Command::List(selection) => show(selection, Shown::AsRows, config, json).await?,
-        Command::Show { selection, raw } => show(selection, if raw { Shown::Raw } else { Shown::Whole }, config, json).await?,
+        Command::Show { selection, raw } => {
+            show(selection, if raw { Shown::Raw } else { Shown::Whole }, config, json).await?
+        }
         Command::Replay { selection, decoding } => return replay::run(selection, &decoding, config, json).await,
         Command::Discard { selection, all } => {
             let narrowed = all || selection.dry_run || selection.is_narrowed();
@@ -144,7 +150,8 @@ async fn discard(selection: Selection, config: &Config, json: bool) -> anyhow::R
     let (store, mut pages) = selection.open(config).await?;
     let mut items = 0;
     while let Some(page) = pages.try_next().await? {
-        let open: Vec<_> = page.iter().filter(|entry| entry.status == Status::Open).map(|entry| entry.item.id()).collect();
+        let open: Vec<_> =
+            page.iter().filter(|entry| entry.status == Status::Open).map(|entry| entry.item.id()).collect();
         items += open.len();
         if !dry_run {
             store.set_status(open, Status::Discarded).await?;

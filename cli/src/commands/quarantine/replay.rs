@@ -23,7 +23,12 @@ struct Summary {
     readings: usize,
 }
 
-pub(super) async fn run(selection: Selection, decoding: &DecodingArgs, config: &Config, json: bool) -> anyhow::Result<Outcome> {
+pub(super) async fn run(
+    selection: Selection,
+    decoding: &DecodingArgs,
+    config: &Config,
+    json: bool,
+) -> anyhow::Result<Outcome> {
     let mut summary = Summary { dry_run: selection.dry_run, ..Summary::default() };
     let (decoder, configured) = (decoding.decoder(config)?, decoding.is_given(config));
     let (store, mut pages) = selection.open(config).await?;
@@ -75,7 +80,9 @@ fn decode_again(decoder: &Decoder, item: &Quarantined, configured: bool) -> Resu
         Some(refused) => Err(refused.refusal.cause),
         // The defaults would have taken it, so it was refused under mappings or a register that we have not been given.
         None if !configured => Err("give the --config or --preset that the pipeline runs with".into()),
-        None if decoded.batch.readings.is_empty() => Err("the mappings now find no reading in it; discard it if that is right".into()),
+        None if decoded.batch.readings.is_empty() => {
+            Err("the mappings now find no reading in it; discard it if that is right".into())
+        }
         None => Ok(decoded.batch.readings),
     }
 }

@@ -43,7 +43,10 @@ pub(crate) struct Selection {
 
 fn reason(code: &str) -> Result<Reason, String> {
     let code = code.to_lowercase().replace('-', "_");
-    Reason::ALL.into_iter().find(|known| known.0 == code).ok_or_else(|| format!("the reasons are {}", Reason::ALL.iter().join(", ")))
+    Reason::ALL
+        .into_iter()
+        .find(|known| known.0 == code)
+        .ok_or_else(|| format!("the reasons are {}", Reason::ALL.iter().join(", ")))
 }
 
 impl Selection {

@@ -76,7 +76,8 @@ impl Cql {
         let lanes = plan(rows, |row| {
             let token = statements.of(row).calculate_token(row).ok().flatten();
             let replicas = token.map(|token| cluster.get_token_endpoints(&self.keyspace, I::TABLE, token));
-            let mut replicas: Replicas = replicas.iter().flatten().map(|(node, shard)| (node.host_id.as_u128(), *shard)).collect();
+            let mut replicas: Replicas =
+                replicas.iter().flatten().map(|(node, shard)| (node.host_id.as_u128(), *shard)).collect();
             replicas.sort_unstable();
             replicas
         });
@@ -147,7 +148,12 @@ fn split<'a, I: Insert>(lane: &[&'a I], replicas_of: impl Fn(&I) -> Replicas) ->
                     open.bytes += bytes;
                     open.spans_partitions |= new_partition;
                 }
-                _ => requests.push(Request { rows: vec![row], bytes, replicas: replicas.clone(), spans_partitions: false }),
+                _ => requests.push(Request {
+                    rows: vec![row],
+                    bytes,
+                    replicas: replicas.clone(),
+                    spans_partitions: false,
+                }),
             }
         }
     }

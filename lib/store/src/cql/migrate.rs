@@ -87,7 +87,10 @@ pub(super) async fn bucket_seconds(cql: &Cql) -> Result<Option<i64>> {
     Ok(column(cql, "SELECT value FROM $.settings WHERE name = 'bucket_seconds'").await?.pop())
 }
 
-async fn column<T: for<'f, 'm> scylla::deserialize::value::DeserializeValue<'f, 'm>>(cql: &Cql, text: &str) -> Result<Vec<T>> {
+async fn column<T: for<'f, 'm> scylla::deserialize::value::DeserializeValue<'f, 'm>>(
+    cql: &Cql,
+    text: &str,
+) -> Result<Vec<T>> {
     let result = cql.session.execute_unpaged(&*cql.prepared(text).await?, ()).await?;
     each_row(&result.into_rows_result().map_err(StoreError::damaged)?, |(value,)| Ok(value))
 }

@@ -71,7 +71,8 @@ struct Cql {
 
 impl Cql {
     async fn connect(settings: &CqlSettings) -> Result<Self> {
-        let profile = ExecutionProfile::builder().consistency(settings.consistency()).request_timeout(Some(REQUEST_TIMEOUT));
+        let profile =
+            ExecutionProfile::builder().consistency(settings.consistency()).request_timeout(Some(REQUEST_TIMEOUT));
         let mut builder = SessionBuilder::new()
             .known_nodes(settings.hosts.split(',').map(str::trim))
             .default_execution_profile_handle(profile.build().into_handle());
@@ -82,7 +83,8 @@ impl Cql {
             builder = builder.user(username, settings.password.clone().unwrap_or_default());
         }
         let keyspace = settings.keyspace()?.into();
-        let unreachable = |error| StoreError::Unavailable(format!("cannot connect to CQL at {}: {error}", settings.hosts));
+        let unreachable =
+            |error| StoreError::Unavailable(format!("cannot connect to CQL at {}: {error}", settings.hosts));
         let session = builder.build().await.map_err(unreachable)?;
         Ok(Self { session, keyspace, statements: Mutex::default(), requests: Semaphore::new(REQUESTS_MAX) })
     }

@@ -24,7 +24,8 @@ const BUCKETS_AHEAD: usize = 16;
 impl Reads for CqlStore {
     async fn devices(&self) -> Result<Vec<DeviceId>> {
         let names = self.cql.select("SELECT DISTINCT device FROM $.buckets", ());
-        let mut devices: Vec<DeviceId> = names.and_then(async |(name,): (String,)| Ok(name.parse()?)).try_collect().await?;
+        let mut devices: Vec<DeviceId> =
+            names.and_then(async |(name,): (String,)| Ok(name.parse()?)).try_collect().await?;
         devices.sort_unstable();
         Ok(devices)
     }
@@ -45,7 +46,8 @@ impl Reads for CqlStore {
     }
 
     fn scan(&self, device: &DeviceId, range: Range<Timestamp>) -> Pages<Reading> {
-        let (cql, device, from, to) = (self.cql.clone(), device.clone(), split_time(range.start), split_time(range.end));
+        let (cql, device, from, to) =
+            (self.cql.clone(), device.clone(), split_time(range.start), split_time(range.end));
         let first_bucket = CqlTimestamp(range.start.floor(self.layout.bucket).millis());
         let select = "SELECT bucket FROM $.buckets WHERE device = ? AND bucket >= ? AND bucket <= ?";
         let buckets = self.cql.select(select, (device.to_string(), first_bucket, to.0));
@@ -63,7 +65,8 @@ impl Reads for CqlStore {
 impl CqlStore {
     /// The time of the first row in the first bucket that has one. The index can list a bucket whose rows have expired.
     async fn end(&self, device: &DeviceId, buckets: &'static str, row: &'static str) -> Result<Option<Timestamp>> {
-        let mut buckets = self.cql.pages(buckets, (device.to_string(),), 8, |page| each_row(page, |(bucket,)| Ok(bucket)));
+        let mut buckets =
+            self.cql.pages(buckets, (device.to_string(),), 8, |page| each_row(page, |(bucket,)| Ok(bucket)));
         while let Some(page) = buckets.try_next().await? {
             for bucket in page {
                 let key: (_, CqlTimestamp) = (device.to_string(), bucket);

@@ -132,7 +132,8 @@ impl Insert for ReadingRow<'_> {
 
     fn statement(&self) -> String {
         let filled = (0..).zip(OPTIONAL_COLUMNS).filter(|(bit, _)| self.shape >> bit & 1 == 1).map(|(_, name)| name);
-        let columns = ["device, bucket, collected_at, nanos, event_id, received_ns"].into_iter().chain(filled).join(", ");
+        let columns =
+            ["device, bucket, collected_at, nanos, event_id, received_ns"].into_iter().chain(filled).join(", ");
         let markers = columns.split(',').map(|_| "?").join(", ");
         let ttl = if self.shape & EXPIRES == 0 { "" } else { " USING TTL ?" };
         format!("INSERT INTO $.readings ({columns}) VALUES ({markers}){ttl}")
@@ -199,8 +200,22 @@ pub(super) type Selected<'a> = (
 );
 
 pub(super) fn reading(device: &DeviceId, row: Selected<'_>) -> Result<Reading> {
-    let (millis, nanos, received, numbers, integers, booleans, texts, quality, source, repeat, id, gateway, epoch, number) =
-        row;
+    let (
+        millis,
+        nanos,
+        received,
+        numbers,
+        integers,
+        booleans,
+        texts,
+        quality,
+        source,
+        repeat,
+        id,
+        gateway,
+        epoch,
+        number,
+    ) = row;
     let mut fields = vec![];
     extend(&mut fields, numbers, Value::Number)?;
     extend(&mut fields, integers, from_varint)?;
@@ -218,7 +233,11 @@ pub(super) fn reading(device: &DeviceId, row: Selected<'_>) -> Result<Reading> {
     Ok(reading)
 }
 
-fn extend<'a, V: DeserializeValue<'a, 'a>>(fields: &mut Vec<Field>, map: Map<'a, V>, value: fn(V) -> Value) -> Result<()> {
+fn extend<'a, V: DeserializeValue<'a, 'a>>(
+    fields: &mut Vec<Field>,
+    map: Map<'a, V>,
+    value: fn(V) -> Value,
+) -> Result<()> {
     for entry in map.into_iter().flatten() {
         let (name, stored) = entry.map_err(StoreError::damaged)?;
         fields.push(Field::good(name, value(stored)));

@@ -6,7 +6,10 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use gapless_model::{Batch, Quarantined, Timestamp};
 use itertools::Itertools;
-use scylla::{SerializeRow, value::{CqlTimestamp, MaybeUnset}};
+use scylla::{
+    SerializeRow,
+    value::{CqlTimestamp, MaybeUnset},
+};
 
 use super::{
     CqlStore,
@@ -64,9 +67,14 @@ impl Writes for CqlStore {
     }
 
     async fn progress(&self, group: &str) -> Result<Vec<Progress>> {
-        let select = "SELECT topic, kafka_partition, next_offset, newest_key_ns FROM $.offsets WHERE consumer_group = ?";
-        let progress =
-            |(topic, partition, next_offset, newest)| Progress { topic, partition, next_offset, newest_key: Timestamp(newest) };
+        let select =
+            "SELECT topic, kafka_partition, next_offset, newest_key_ns FROM $.offsets WHERE consumer_group = ?";
+        let progress = |(topic, partition, next_offset, newest)| Progress {
+            topic,
+            partition,
+            next_offset,
+            newest_key: Timestamp(newest),
+        };
         self.cql.select(select, (group.to_owned(),)).map_ok(progress).try_collect().await
     }
 

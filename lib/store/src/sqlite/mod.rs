@@ -42,7 +42,9 @@ struct Writer {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) | None => Self::Unusable(format!("SQLite: {error}")),
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) | None => {
+                Self::Unusable(format!("SQLite: {error}"))
+            }
             Some(_) => Self::Unavailable(format!("SQLite: {error}")),
         }
     }
@@ -63,7 +65,8 @@ impl SqliteStore {
             transaction.execute_batch(migration)?;
             transaction.pragma_update(None, "user_version", index as i64 + 1)?;
         }
-        transaction.execute("INSERT OR IGNORE INTO settings VALUES ('bucket_seconds', ?)", [settings.bucket_seconds()?])?;
+        transaction
+            .execute("INSERT OR IGNORE INTO settings VALUES ('bucket_seconds', ?)", [settings.bucket_seconds()?])?;
         transaction.commit()?;
         Self::with(path, connection, settings)
     }
@@ -73,7 +76,9 @@ impl SqliteStore {
         let path = directory.join(FILE);
         let missing = || {
             let directory = directory.display();
-            StoreError::Unusable(format!("{directory} holds no store; `gapless standalone --data {directory}` makes one"))
+            StoreError::Unusable(format!(
+                "{directory} holds no store; `gapless standalone --data {directory}` makes one"
+            ))
         };
         if !path.exists() {
             return Err(missing());
@@ -86,7 +91,8 @@ impl SqliteStore {
     }
 
     fn with(path: PathBuf, connection: Connection, settings: &StoreSettings) -> Result<Self> {
-        let bucket = connection.query_one("SELECT value FROM settings WHERE name = 'bucket_seconds'", [], |row| row.get(0))?;
+        let bucket =
+            connection.query_one("SELECT value FROM settings WHERE name = 'bucket_seconds'", [], |row| row.get(0))?;
         let reader = Arc::new(Mutex::new(connection));
         Ok(Self { path: path.into(), layout: settings.layout(bucket)?, writer: Arc::default(), reader })
     }

@@ -33,7 +33,8 @@ impl Reads for SqliteStore {
                  SELECT (SELECT min(collected_at) FROM readings WHERE device = (SELECT id FROM d)),
                         (SELECT max(collected_at) FROM readings WHERE device = (SELECT id FROM d))",
             )?;
-            let (first, last): (Option<i64>, Option<i64>) = select.query_one([device.as_str()], |row| row.try_into())?;
+            let (first, last): (Option<i64>, Option<i64>) =
+                select.query_one([device.as_str()], |row| row.try_into())?;
             Ok(first.map(Timestamp).zip(last.map(Timestamp)))
         })
         .await
@@ -94,7 +95,9 @@ pub(super) fn set_status(
     status: Status,
 ) -> Result<()> {
     for id in ids {
-        transaction.prepare_cached("UPDATE quarantine SET status = ? WHERE id = ?")?.execute((status.as_str(), id.0))?;
+        transaction
+            .prepare_cached("UPDATE quarantine SET status = ? WHERE id = ?")?
+            .execute((status.as_str(), id.0))?;
     }
     Ok(())
 }

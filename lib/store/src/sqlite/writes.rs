@@ -32,11 +32,19 @@ impl Writes for SqliteStore {
 
     async fn write_keys(&self, runs: Arc<[KeyRun]>, _: Timestamp) -> Result<()> {
         self.transact(move |transaction, device_ids| {
-            let mut insert = transaction.prepare_cached("INSERT OR IGNORE INTO event_keys VALUES (?, ?, ?, ?, ?, ?)")?;
+            let mut insert =
+                transaction.prepare_cached("INSERT OR IGNORE INTO event_keys VALUES (?, ?, ?, ?, ?, ?)")?;
             for run in runs.iter() {
                 let (device, packed) = (device_id(transaction, device_ids, &run.window.device)?, run.pack());
                 let sequences = serde_json::to_string(&packed.sequences).expect("tuples are JSON");
-                insert.execute(params![device, run.window.bucket.0, packed.run.0, run.oldest.0, packed.ids, sequences])?;
+                insert.execute(params![
+                    device,
+                    run.window.bucket.0,
+                    packed.run.0,
+                    run.oldest.0,
+                    packed.ids,
+                    sequences
+                ])?;
             }
             Ok(())
         })
@@ -62,8 +70,9 @@ impl Writes for SqliteStore {
     async fn progress(&self, group: &str) -> Result<Vec<Progress>> {
         let group = group.to_owned();
         self.read(move |connection| {
-            let mut select = connection
-                .prepare_cached("SELECT topic, kafka_partition, next_offset, newest_key FROM offsets WHERE consumer_group = ?")?;
+            let mut select = connection.prepare_cached(
+                "SELECT topic, kafka_partition, next_offset, newest_key FROM offsets WHERE consumer_group = ?",
+            )?;
             let rows = select.query_and_then([group], |row| {
                 let (topic, partition, next_offset, newest_key) = row.try_into()?;
                 Ok(Progress { topic, partition, next_offset, newest_key: Timestamp(newest_key) })
@@ -74,7 +83,8 @@ impl Writes for SqliteStore {
     }
 
     async fn write_progress(&self, group: &str, progress: &Progress) -> Result<()> {
-        let row = (group.to_owned(), progress.topic.clone(), progress.partition, progress.next_offset, progress.newest_key.0);
+        let row =
+            (group.to_owned(), progress.topic.clone(), progress.partition, progress.next_offset, progress.newest_key.0);
         self.transact(move |transaction, _| {
             transaction.prepare_cached("INSERT OR REPLACE INTO offsets VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
             Ok(())
@@ -111,7 +121,11 @@ fn device_id(transaction: &Transaction<'_>, known: &mut HashMap<DeviceId, i64>, 
     Ok(id)
 }
 
-fn write_readings(transaction: &Transaction<'_>, known: &mut HashMap<DeviceId, i64>, readings: &[Reading]) -> Result<()> {
+fn write_readings(
+    transaction: &Transaction<'_>,
+    known: &mut HashMap<DeviceId, i64>,
+    readings: &[Reading],
+) -> Result<()> {
     let with_device = |reading| Ok((device_id(transaction, known, Reading::device(reading))?, reading));
     let mut rows = readings.iter().map(with_device).collect::<Result<Vec<_>>>()?;
     // The transaction shows all of them at once, so they may go in the order that suits the B-tree.
@@ -143,7 +157,9 @@ fn write_readings(transaction: &Transaction<'_>, known: &mut HashMap<DeviceId, i
 
 fn write_quarantined(transaction: &Transaction<'_>, item: &Quarantined) -> Result<()> {
     let (device, origin) = item.origin.as_ref().map(|(device, origin)| (device.as_str(), origin)).unzip();
-    transaction.prepare_cached("INSERT OR IGNORE INTO quarantine VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute((
+    transaction
+        .prepare_cached("INSERT OR IGNORE INTO quarantine VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute((
         item.id().0,
         &item.topic,
         item.arrival.at.0,
