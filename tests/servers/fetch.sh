@@ -6,7 +6,6 @@ here=$(cd "$(dirname "$0")" && pwd)
 source "$here/common.sh"
 
 fetch_jars() {
-    need java default-jdk-headless
     need mvn maven
     cp -r "$here/$1/." .
     mvn -B -q dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=lib
@@ -51,8 +50,22 @@ fetch_telegraf() {
     go build -mod=mod -tags "custom,$plugins" -o telegraf "$module/cmd/telegraf"
 }
 
+# What librdkafka and the CQL driver are built with, and Java, which a filled cache does not imply.
+check_system() {
+    case $1 in
+        build-tools)
+            need c++ g++
+            need pkg-config pkg-config
+            pkg-config --exists openssl || install_packages libssl-dev
+            ;;
+        kafka | cassandra | registry | hivemq) need javac default-jdk-headless ;;
+    esac
+}
+
 for name in "$@"; do
+    check_system "$name"
     case $name in
+        build-tools) continue ;;
         kafka | cassandra | hivemq) fetch=fetch_jars inputs=("$here/$name/pom.xml") ;;
         registry) fetch=fetch_registry inputs=("$here/registry/pom.xml") ;;
         python) fetch=fetch_python inputs=("$here/../clients/requirements.txt") ;;

@@ -6,6 +6,7 @@
 #
 # SERVERS_OFFSET is added to every port, and each offset has its own data, so that sets can run side by side.
 # CASSANDRA_SYNC is batch (the default: it syncs before it acknowledges) or periodic (Cassandra's own default).
+# CASSANDRA_HEAP is its memory. MOSQUITTO_UNBOUNDED=1 makes Mosquitto queue without limit.
 # SERVERS_LOCKED=1 makes Cassandra ask for passwords and Kafka obey access rules.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -15,7 +16,6 @@ source "$here/common.sh"
 offset=${SERVERS_OFFSET:-0}
 state=$(cd "$here/../.." && pwd)/target/servers/$offset
 declare -A ports=([kafka]=9092 [cassandra]=9042 [registry]=8085 [mosquitto]=1883 [hivemq]=1884)
-heap=${SERVERS_HEAP:-1g}
 
 # launch NAME COMMAND...
 launch() {
@@ -43,13 +43,13 @@ END
         echo authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer >>server.properties
         echo allow.everyone.if.no.acl.found=true >>server.properties
     fi
-    local java=(java "-Xmx$heap" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$cache/kafka/lib/*")
+    local java=(java -Xmx1g -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$cache/kafka/lib/*")
     [[ -d data ]] || "${java[@]}" kafka.tools.StorageTool format --standalone -t Z2FwbGVzcy1zZXJ2ZXJzLQ -c server.properties >>log 2>&1
     launch kafka "${java[@]}" kafka.Kafka server.properties
 }
 
 start_cassandra() {
-    local sync=${CASSANDRA_SYNC:-batch} opens=() package
+    local sync=${CASSANDRA_SYNC:-batch} heap=${CASSANDRA_HEAP:-1g} opens=() package
     cat >cassandra.yaml <<END
 cluster_name: gapless
 num_tokens: 1
@@ -87,6 +87,7 @@ start_registry() {
 
 start_mosquitto() {
     printf 'listener %s 127.0.0.1\nallow_anonymous true\nsys_interval 1\n' "$port" >mosquitto.conf
+    [[ -z ${MOSQUITTO_UNBOUNDED:-} ]] || printf 'max_queued_messages 0\nmax_inflight_messages 30000\n' >>mosquitto.conf
     PATH=$cache/mosquitto/env/sbin:$PATH:/usr/sbin launch mosquitto mosquitto -c mosquitto.conf
 }
 

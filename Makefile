@@ -1,0 +1,41 @@
+SERVERS := tests/servers/servers.sh
+PYTHON_TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gapless/python/bin
+
+# Runs the second argument on a fresh set of servers at the first argument's offset, and stops them however it ends.
+with_servers = export SERVERS_OFFSET=$(1); $(SERVERS) wipe; trap '$(SERVERS) wipe' EXIT; trap 'exit 130' INT TERM; $(2)
+
+.PHONY: run test lint bench servers servers-stop
+
+# With no Kafka and no CQL in it, this build needs only Rust and a C compiler. It has a directory of its own, so that it
+# never replaces a full binary.
+run:
+	cargo build --locked --profile quick --package gapless --no-default-features
+	examples/wind-farm.sh target/quick target/wind-farm
+
+# CQL=HOST:PORT aims the tests at a store of your own, such as a real ScyllaDB.
+test: lint
+	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq
+	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored)
+
+lint:
+	tests/servers/fetch.sh build-tools python
+	cargo fmt --all --check
+	rustfmt --check --edition 2024 $(wildcard lib/*/fuzz/fuzz_targets/*.rs)
+	cargo clippy --locked --workspace --all-targets --features gapless-tests/bench -- -D warnings
+	cargo clippy --locked --package gapless --no-default-features -- -D warnings
+	$(PYTHON_TOOLS)/shellcheck .ci/run examples/*.sh tests/servers/*.sh
+	$(PYTHON_TOOLS)/ruff check tests/clients
+	$(PYTHON_TOOLS)/ruff format --check tests/clients
+	$(PYTHON_TOOLS)/mypy --config-file tests/clients/pyproject.toml tests/clients
+
+# ONLY=AREA runs one area, and READINGS=N sets the size of a run.
+bench:
+	tests/servers/fetch.sh build-tools kafka cassandra mosquitto bento telegraf
+	cargo build --locked --release --features gapless-tests/bench
+	$(call with_servers,20000,target/release/bench $(ONLY))
+
+servers:
+	$(SERVERS) start
+
+servers-stop:
+	$(SERVERS) stop

@@ -1,0 +1,67 @@
+//! From a reading's turn to be published until a query finds it, under a steady load.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, channel::mpsc};
+use gapless_tests::{Load, PATIENCE, publisher};
+use scylla::value::CqlTimestamp;
+use tokio::time::Instant;
+
+use crate::stand::Stand;
+
+const RATE: usize = 10_000;
+const WARM_UP_SECONDS: usize = 15;
+const SECONDS: usize = 30;
+/// A prime, so that the probes visit every device.
+const PROBE_EVERY: usize = 199;
+const POLL: Duration = Duration::from_millis(3);
+
+pub(super) async fn p99_millis(stand: &Stand) -> anyhow::Result<f64> {
+    let (pipeline, load) =
+        (stand.pipeline().await?, Load { devices: 50, readings: RATE * (WARM_UP_SECONDS + SECONDS) });
+    let processes = pipeline.start(&[]).await;
+    let select =
+        format!("SELECT nanos FROM {}.readings WHERE device = ? AND bucket = ? AND collected_at = ?", pipeline.name);
+    let select = stand.session.prepare(select).await?;
+    let (mut publisher, (probes, probed)) = (publisher(&pipeline.url(), 8192).await, mpsc::unbounded());
+    let publishing = tokio::spawn(async move {
+        let started = Instant::now();
+        for (index, (topic, payload)) in load.messages().enumerate() {
+            let due = started + Duration::from_secs(1) * index as u32 / RATE as u32;
+            if due > Instant::now() {
+                publisher.run_until(due).await;
+            }
+            publisher.publish(topic, payload).await;
+            if index % PROBE_EVERY == 0 {
+                probes.unbounded_send((index, due)).ok();
+            }
+        }
+        publisher.flush().await;
+    });
+    let probe = async |(index, due): (usize, Instant)| {
+        let time = load.time(index);
+        let key = (
+            load.device(index),
+            CqlTimestamp(time.floor(Duration::from_secs(3600)).millis()),
+            CqlTimestamp(time.millis()),
+        );
+        loop {
+            tokio::time::sleep(POLL).await;
+            if stand.session.execute_unpaged(&select, &key).await?.into_rows_result()?.rows_num() > 0 {
+                return Ok(due.elapsed());
+            }
+            anyhow::ensure!(due.elapsed() < PATIENCE, "a reading never arrived");
+        }
+    };
+    let mut latencies: Vec<_> = probed.map(probe).buffered(8).try_collect().await?;
+    publishing.await?;
+    latencies.drain(..RATE * WARM_UP_SECONDS / PROBE_EVERY);
+    latencies.sort_unstable();
+    let [p50, p99, most] = [50, 99, 100].map(|percent| latencies[(latencies.len() - 1) * percent / 100]);
+    println!("  gapless, {} probes: median {p50:.1?}, p99 {p99:.1?}, most {most:.1?}", latencies.len());
+    processes[1].until_metric("gapless_readings_stored_total", load.readings).await;
+    drop(processes);
+    stand.check_stored(&pipeline.name, load).await?;
+    stand.clear(&pipeline).await?;
+    Ok(p99.as_secs_f64() * 1e3)
+}
