@@ -55,7 +55,8 @@ async fn drops_in_mosquitto_show_in_a_metric_and_the_log() {
 
 async fn retain(url: &str, topic: &str, payload: &'static str) {
     let mut client = Client::connect(&ClientOptions::passing(url.parse().unwrap(), "test")).await.unwrap();
-    let publish = Publish { retain: true, ..gapless_mqtt::publish(topic.into(), payload.into(), Some(NonZeroU16::MIN)) };
+    let publish =
+        Publish { retain: true, ..gapless_mqtt::publish(topic.into(), payload.into(), Some(NonZeroU16::MIN)) };
     client.queue(Packet::Publish(publish.into())).unwrap();
     while client.next_packet().unwrap().is_none() {
         client.exchange(true).await.unwrap();
@@ -69,7 +70,8 @@ async fn retained_messages_overlapping_filters_and_a_forgetful_broker_add_no_row
     let pipeline = Pipeline::new(Backend::Standalone);
     let url = start(&pipeline, "mosquitto");
     pipeline.intake(&["--broker", &url]).await.stop().await;
-    let mut standalone = pipeline.intake(&["--broker", &url, "--subscribe", "plant/+", "--subscribe", "+/boiler"]).await;
+    let mut standalone =
+        pipeline.intake(&["--broker", &url, "--subscribe", "plant/+", "--subscribe", "+/boiler"]).await;
     retain(&url, "plant/boiler", "61.5").await;
     retain(&url, "plant/pump", r#"{"ts":1772366400,"flow":3}"#).await;
     retain(&url, "office/door", "1").await;
@@ -81,10 +83,14 @@ async fn retained_messages_overlapping_filters_and_a_forgetful_broker_add_no_row
     }
 
     start(&pipeline, "mosquitto");
-    until("it has subscribed again", async || (standalone.log().matches("subscribed").count() == 4).then_some(())).await;
+    until("it has subscribed again", async || (standalone.log().matches("subscribed").count() == 4).then_some(()))
+        .await;
     publish(&url, [("plant/boiler", "61.5"), ("plant/end", "1")]).await;
     pipeline.readings("plant/end", 1).await;
-    assert_eq!((pipeline.readings("plant/boiler", 0).await.len(), pipeline.readings("plant/pump", 0).await.len()), (2, 1));
+    assert_eq!(
+        (pipeline.readings("plant/boiler", 0).await.len(), pipeline.readings("plant/pump", 0).await.len()),
+        (2, 1)
+    );
     assert_eq!(pipeline.lines(&["devices"], 0).await.len(), 3);
 }
 
@@ -99,7 +105,11 @@ async fn preview_prints_live_traffic_and_leaves_no_session() {
     until("it has subscribed", async || preview.log().contains("subscribed").then_some(())).await;
     publish(&url, [("tele/cellar/SENSOR", r#"{"Time":"2025-06-17T08:16:00","ANALOG":{"A0":512}}"#)]).await;
     assert_eq!(preview.ended().await, Some(0));
-    assert!(preview.log().contains(r#"{"device":"cellar","collected_at":"2025-06-17T08:16:00Z","values":{"ANALOG.A0":512}"#));
+    assert!(
+        preview
+            .log()
+            .contains(r#"{"device":"cellar","collected_at":"2025-06-17T08:16:00Z","values":{"ANALOG.A0":512}"#)
+    );
 
     // The count includes sessions whose clients are away. The one that is left is this one.
     tokio::time::sleep(std::time::Duration::from_secs(3)).await;

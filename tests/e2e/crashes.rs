@@ -74,7 +74,8 @@ async fn killing_the_bridge_both_consumers_kafka_and_the_store_loses_and_doubles
         let mut order = [0, 0, 1, 2];
         random.shuffle(&mut order);
         for victim in order {
-            let progress = if victim == 0 { "gapless_readings_received_total" } else { "gapless_readings_stored_total" };
+            let progress =
+                if victim == 0 { "gapless_readings_received_total" } else { "gapless_readings_stored_total" };
             kill_at_work(&mut processes[victim], progress, &mut random).await;
         }
         if server == "cassandra" && Servers::outside_cql().is_some() {
@@ -134,7 +135,8 @@ async fn while_kafka_is_down_nothing_is_acknowledged_and_memory_stays_bounded() 
 
     // More than the bridge may hold, from a sender whose window would let it send it all.
     let (mut publisher, mut sent) = (publisher(&pipeline.url(), 30_000).await, 0);
-    let message = |index| format!(r#"{{"collected_at":{},"values":{{"text":"{}"}}}}"#, 1_772_366_400 + index, "x".repeat(40_000));
+    let message =
+        |index| format!(r#"{{"collected_at":{},"values":{{"text":"{}"}}}}"#, 1_772_366_400 + index, "x".repeat(40_000));
     while timeout(Duration::from_secs(5), publisher.publish("gapless/readings/large", message(sent))).await.is_ok() {
         sent += 1;
         assert!(sent < 4000, "the bridge never slowed the sender");

@@ -54,13 +54,20 @@ async fn awkward_names_and_values_come_back_unchanged(backend: Backend) {
     let (pipeline, device) = (Pipeline::new(backend), r#"=Süd/+#'";--"#);
     let _processes = pipeline.start(&[]).await;
     let values = r#"{"+a/#":9007199254740993,"max":18446744073709551615,"min":-9223372036854775808,"nan":NaN,"tiny":5e-324,"up":Infinity,"温度\"":"=1+1\u001b"}"#;
-    let payload = format!(r#"{{"device":{},"collected_at":"2026-03-01T12:00:00.000000001Z","values":{values},"quality":{{"lost":"bad"}}}}"#, json!(device));
+    let payload = format!(
+        r#"{{"device":{},"collected_at":"2026-03-01T12:00:00.000000001Z","values":{values},"quality":{{"lost":"bad"}}}}"#,
+        json!(device)
+    );
     publish(&pipeline.url(), [("gapless/readings", payload)]).await;
     assert_eq!(pipeline.readings(device, 1).await[0]["device"], device);
 
     let printed = |format| pipeline.run(&["query", device, "--format", format]).exited(0).stdout;
     let expected = values.replace("NaN", r#""NaN""#).replace("Infinity", r#""Infinity""#);
-    assert!(printed("json").contains(&format!(r#""values":{expected},"quality":{{"lost":"bad"}}"#)), "{}", printed("json"));
+    assert!(
+        printed("json").contains(&format!(r#""values":{expected},"quality":{{"lost":"bad"}}"#)),
+        "{}",
+        printed("json")
+    );
     assert_eq!(
         printed("csv"),
         "device,collected_at,'+a/#,lost,lost.quality,max,min,nan,tiny,up,\"温度\"\"\"\n\"'=Süd/+#'\"\";'--\",\
@@ -72,15 +79,18 @@ async fn awkward_names_and_values_come_back_unchanged(backend: Backend) {
 async fn conflicts_are_kept_and_shown(backend: Backend) {
     let pipeline = Pipeline::new(backend);
     let _processes = pipeline.start(&[]).await;
-    let at_noon = |values| ("gapless/readings/kiln", format!(r#"{{"collected_at":"2026-03-01T12:00:00Z","values":{values}}}"#));
+    let at_noon =
+        |values| ("gapless/readings/kiln", format!(r#"{{"collected_at":"2026-03-01T12:00:00Z","values":{values}}}"#));
     publish(&pipeline.url(), [r#"{"t":21}"#, r#"{"t":21.0}"#, r#"{"door":true}"#, r#"{"t":22}"#].map(at_noon)).await;
-    let shown = pipeline.readings("kiln", 3).await.iter().map(|line| json!([line["values"], line["conflicts"]])).collect_vec();
+    let shown =
+        pipeline.readings("kiln", 3).await.iter().map(|line| json!([line["values"], line["conflicts"]])).collect_vec();
     assert_eq!(shown, [json!([{"t": 21}, ["t"]]), json!([{"door": true}, null]), json!([{"t": 22}, ["t"]])]);
     assert_eq!(pipeline.lines(&["devices"], 1).await[0]["latest"]["values"], json!({"t": 22}));
 }
 
 fn messages_of(preset: &str) -> Option<Vec<(String, Vec<u8>, Vec<Value>)>> {
-    let file: Value = serde_json::from_slice(&std::fs::read(shared(&format!("payloads/{preset}.json"))?).unwrap()).unwrap();
+    let file: Value =
+        serde_json::from_slice(&std::fs::read(shared(&format!("payloads/{preset}.json"))?).unwrap()).unwrap();
     let message = |message: &Value| {
         let binary = || BASE64_STANDARD.decode(message["payload_base64"].as_str().unwrap()).unwrap();
         let payload = message["payload"].as_str().map_or_else(binary, Into::into);
@@ -91,14 +101,20 @@ fn messages_of(preset: &str) -> Option<Vec<(String, Vec<u8>, Vec<Value>)>> {
 
 async fn assert_stored(pipeline: &Pipeline, expected: Vec<Value>) {
     let comparable = |time: Option<Timestamp>, values: &Value| {
-        let whole = |value: &Value| value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0).map(|n| json!(n as i64));
-        let values: BTreeMap<_, _> = values.as_object().unwrap().iter().map(|(k, v)| (k, whole(v).unwrap_or(v.clone()))).collect();
+        let whole = |value: &Value| {
+            value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0).map(|n| json!(n as i64))
+        };
+        let values: BTreeMap<_, _> =
+            values.as_object().unwrap().iter().map(|(k, v)| (k, whole(v).unwrap_or(v.clone()))).collect();
         format!("{time:?} {}", json!(values))
     };
     for (device, expected) in expected.iter().into_group_map_by(|reading| reading["device"].as_str().unwrap()) {
         let stored = pipeline.readings(device, expected.len()).await;
-        let stored = stored.iter().map(|r| comparable(r["time_source"].is_null().then(|| instant(&r["collected_at"])), &r["values"]));
-        let expected = expected.iter().map(|r| comparable(r["time"].is_string().then(|| instant(&r["time"])), &r["values"]));
+        let stored = stored
+            .iter()
+            .map(|r| comparable(r["time_source"].is_null().then(|| instant(&r["collected_at"])), &r["values"]));
+        let expected =
+            expected.iter().map(|r| comparable(r["time"].is_string().then(|| instant(&r["time"])), &r["values"]));
         assert_eq!(stored.sorted().collect_vec(), expected.sorted().collect_vec(), "{device}");
     }
 }
@@ -108,10 +124,13 @@ async fn every_shared_payload_gives_its_readings(backend: Backend) {
     let Some(messages) = presets.iter().map(|preset| messages_of(preset)).collect::<Option<Vec<_>>>() else { return };
     let pipeline = Pipeline::new(backend);
     let device = |preset: &str| if preset == "thingsboard-device" { "device = 'chiller-1'\n" } else { "" };
-    pipeline.configure(&presets.iter().map(|preset| format!("[[mapping]]\npreset = '{preset}'\n{}", device(preset))).join(""));
+    pipeline.configure(
+        &presets.iter().map(|preset| format!("[[mapping]]\npreset = '{preset}'\n{}", device(preset))).join(""),
+    );
     let _processes = pipeline.start(&[]).await;
     let messages = messages.concat();
-    publish(&pipeline.url(), messages.iter().map(|(topic, payload, _)| (topic.clone(), payload.clone())).collect_vec()).await;
+    publish(&pipeline.url(), messages.iter().map(|(topic, payload, _)| (topic.clone(), payload.clone())).collect_vec())
+        .await;
     assert_stored(&pipeline, messages.into_iter().flat_map(|(.., expected)| expected).collect()).await;
     assert!(pipeline.lines(&["quarantine", "list"], 0).await.is_empty());
 }

@@ -12,7 +12,8 @@ const PAYLOAD: &str = r#"{"collected_at":"2026-03-01T12:00:00.000000007Z","quali
     "values":{"rpm":14.2,"braking":false,"mode":"Süd","pulses":18446744073709551615}}"#;
 
 fn python(script: &str, arguments: &[&str], input: &str) -> Finished {
-    run(Command::new(tool("python/bin/python")).arg(root().join("tests/clients").join(script)).args(arguments), input).exited(0)
+    run(Command::new(tool("python/bin/python")).arg(root().join("tests/clients").join(script)).args(arguments), input)
+        .exited(0)
 }
 
 fn with_registry() -> (Pipeline, String) {
@@ -25,9 +26,11 @@ fn with_registry() -> (Pipeline, String) {
 
 /// Writes one record in our schema as `change` leaves it.
 fn write_avro(pipeline: &Pipeline, change: impl Fn(&mut Vec<Value>), record: Value) {
-    let mut schema: Value = serde_json::from_slice(&std::fs::read(root().join("schemas/reading.avsc")).unwrap()).unwrap();
+    let mut schema: Value =
+        serde_json::from_slice(&std::fs::read(root().join("schemas/reading.avsc")).unwrap()).unwrap();
     change(schema["fields"].as_array_mut().unwrap());
-    let arguments = ["write", &pipeline.servers.kafka(), &pipeline.name, &pipeline.servers.registry(), &schema.to_string()];
+    let arguments =
+        ["write", &pipeline.servers.kafka(), &pipeline.name, &pipeline.servers.registry(), &schema.to_string()];
     python("avro_client.py", &arguments, &record.to_string());
 }
 
@@ -42,7 +45,9 @@ async fn standard_avro_client_and_cqlsh_read_our_records_with_and_without_a_regi
         let _consumer = pipeline.consumer().await;
         publish(&pipeline.url(), [("gapless/readings/wt-07", PAYLOAD)]).await;
         let stored = pipeline.readings("wt-07", 1).await.remove(0);
-        let record = python("avro_client.py", &["read", &pipeline.servers.kafka(), &pipeline.name, "1", &registry], "").lines().remove(0);
+        let record = python("avro_client.py", &["read", &pipeline.servers.kafka(), &pipeline.name, "1", &registry], "")
+            .lines()
+            .remove(0);
         let expected = json!({
             "key": "wt-07", "device": "wt-07", "collected_at": NOON + 7, "event_id": stored["event_id"],
             "numbers": {"rpm": 14.2}, "booleans": {"braking": false}, "texts": {"mode": "Süd"},
@@ -52,8 +57,11 @@ async fn standard_avro_client_and_cqlsh_read_our_records_with_and_without_a_regi
 
         let select = format!("SELECT * FROM {}.readings", pipeline.name);
         let mut cqlsh = Command::new(tool("python/bin/cqlsh"));
-        let shown = run(cqlsh.args(pipeline.cql.split(':')).args(["-e", &select]).env("TZ", "UTC"), "").exited(0).stdout;
-        for cell in ["wt-07", "2026-03-01 12:00:00", "{'rpm': 14.2}", "{'pulses': 18446744073709551615}", "{'mode': 'Süd'}"] {
+        let shown =
+            run(cqlsh.args(pipeline.cql.split(':')).args(["-e", &select]).env("TZ", "UTC"), "").exited(0).stdout;
+        for cell in
+            ["wt-07", "2026-03-01 12:00:00", "{'rpm': 14.2}", "{'pulses': 18446744073709551615}", "{'mode': 'Süd'}"]
+        {
             assert!(shown.contains(cell), "{cell} is not in {shown}");
         }
     }
@@ -65,7 +73,8 @@ async fn records_in_our_own_an_older_and_a_newer_schema_are_stored() {
     let _shared = SERVERS.read().await;
     let (pipeline, _) = with_registry();
     let _processes = pipeline.start(&[]).await;
-    let record = |second: i64| json!({"device": "py", "collected_at": NOON + second * 1_000_000_000, "numbers": {"n": second}});
+    let record =
+        |second: i64| json!({"device": "py", "collected_at": NOON + second * 1_000_000_000, "numbers": {"n": second}});
     let mut whole = record(0);
     whole["event_id"] = "".into();
     write_avro(&pipeline, |fields| fields.last_mut().unwrap()["type"] = "string".into(), whole);
@@ -76,10 +85,12 @@ async fn records_in_our_own_an_older_and_a_newer_schema_are_stored() {
     };
     write_avro(&pipeline, newer, record(2));
     // The same reading over MQTT is the same row.
-    publish(&pipeline.url(), [("gapless/readings/py", r#"{"collected_at":"2026-03-01T12:00:01Z","values":{"n":1}}"#)]).await;
+    publish(&pipeline.url(), [("gapless/readings/py", r#"{"collected_at":"2026-03-01T12:00:01Z","values":{"n":1}}"#)])
+        .await;
     kafka::until_committed(&pipeline).await;
     assert_eq!(pipeline.lines(&["quarantine", "list"], 0).await, [] as [Value; 0]);
-    let values: Vec<_> = pipeline.readings("py", 3).await.iter().map(|reading| reading["values"]["n"].clone()).collect();
+    let values: Vec<_> =
+        pipeline.readings("py", 3).await.iter().map(|reading| reading["values"]["n"].clone()).collect();
     assert_eq!(values, [0, 1, 2]);
 }
 
@@ -110,7 +121,11 @@ async fn registry_that_is_down_is_a_reason_to_wait() {
     let _shared = SERVERS.read().await;
     let (pipeline, registry) = with_registry();
     let _bridge = pipeline.intake(&[]).await;
-    write_avro(&pipeline, |fields| fields.truncate(4), json!({"device": "py", "collected_at": NOON, "numbers": {"n": 1}}));
+    write_avro(
+        &pipeline,
+        |fields| fields.truncate(4),
+        json!({"device": "py", "collected_at": NOON, "numbers": {"n": 1}}),
+    );
     let (real, port) = (registry.split('/').nth(2).unwrap().to_owned(), gapless_tests::free_port());
     pipeline.configure(&format!("kafka.registry = 'http://user:hunter2@127.0.0.1:{port}/apis/ccompat/v6'"));
     let consumer = gapless_tests::Process::serve(pipeline.command(&["consumer"]));
@@ -119,7 +134,9 @@ async fn registry_that_is_down_is_a_reason_to_wait() {
     let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
     tokio::spawn(async move {
         while let Ok((mut near, _)) = listener.accept().await {
-            tokio::io::copy_bidirectional(&mut near, &mut tokio::net::TcpStream::connect(&real).await.unwrap()).await.ok();
+            tokio::io::copy_bidirectional(&mut near, &mut tokio::net::TcpStream::connect(&real).await.unwrap())
+                .await
+                .ok();
         }
     });
     pipeline.readings("py", 1).await;
@@ -134,6 +151,7 @@ async fn paho_publishes_at_each_qos_on_each_version() {
     let _standalone = pipeline.intake(&[]).await;
     python("mqtt_client.py", &[&pipeline.port.to_string()], "");
     let values: Vec<_> = pipeline.readings("paho", 6).await.iter().map(|reading| reading["values"].clone()).collect();
-    let expected: Vec<_> = [4, 5].iter().flat_map(|version| (0..3).map(move |qos| json!({"version": version, "qos": qos}))).collect();
+    let expected: Vec<_> =
+        [4, 5].iter().flat_map(|version| (0..3).map(move |qos| json!({"version": version, "qos": qos}))).collect();
     assert_eq!(values, expected);
 }

@@ -11,7 +11,11 @@ use rdkafka::{
 use scylla::client::session_builder::SessionBuilder;
 
 fn client<T: rdkafka::config::FromClientConfig>(pipeline: &Pipeline) -> T {
-    ClientConfig::new().set("bootstrap.servers", pipeline.servers.kafka()).set("group.id", &pipeline.name).create().unwrap()
+    ClientConfig::new()
+        .set("bootstrap.servers", pipeline.servers.kafka())
+        .set("group.id", &pipeline.name)
+        .create()
+        .unwrap()
 }
 
 fn partitions(pipeline: &Pipeline, consumer: &BaseConsumer, offset: Offset) -> TopicPartitionList {
@@ -40,7 +44,8 @@ fn consumer_offsets(pipeline: &Pipeline, consumer: &BaseConsumer) -> TopicPartit
 pub(crate) async fn until_committed(pipeline: &Pipeline) {
     let consumer: BaseConsumer = client(pipeline);
     let ends = sum(&consumer.offsets_for_times(partitions(pipeline, &consumer, Offset::End), PATIENCE).unwrap());
-    until("every record is committed", async || (sum(&consumer_offsets(pipeline, &consumer)) == ends).then_some(())).await;
+    until("every record is committed", async || (sum(&consumer_offsets(pipeline, &consumer)) == ends).then_some(()))
+        .await;
 }
 
 pub(crate) async fn produce(pipeline: &Pipeline, key: &str, value: Option<&[u8]>) {
@@ -52,7 +57,12 @@ pub(crate) async fn produce(pipeline: &Pipeline, key: &str, value: Option<&[u8]>
 pub(crate) async fn create_topic(pipeline: &Pipeline, name: &str, setting: (&str, &str)) {
     let topic = NewTopic::new(name, 2, TopicReplication::Fixed(1)).set(setting.0, setting.1);
     let options = AdminOptions::new().operation_timeout(Some(PATIENCE));
-    client::<AdminClient<DefaultClientContext>>(pipeline).create_topics([&topic], &options).await.unwrap().remove(0).unwrap();
+    client::<AdminClient<DefaultClientContext>>(pipeline)
+        .create_topics([&topic], &options)
+        .await
+        .unwrap()
+        .remove(0)
+        .unwrap();
 }
 
 /// Deletes every record, as retention would.

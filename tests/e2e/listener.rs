@@ -18,8 +18,14 @@ pub(crate) struct Device {
 
 impl Device {
     pub(crate) async fn connect(pipeline: &Pipeline, version: Version, client_id: &str, keep_alive: u16) -> Self {
-        let mut connection = Connection::new(TcpStream::connect(("127.0.0.1", pipeline.port)).await.unwrap(), Some(version));
-        let connect = packets::Connect { client_id: client_id.into(), keep_alive, session_expiry_interval_secs: 60, ..Default::default() };
+        let mut connection =
+            Connection::new(TcpStream::connect(("127.0.0.1", pipeline.port)).await.unwrap(), Some(version));
+        let connect = packets::Connect {
+            client_id: client_id.into(),
+            keep_alive,
+            session_expiry_interval_secs: 60,
+            ..Default::default()
+        };
         connection.queue(Packet::Connect(connect.into())).unwrap();
         let Packet::ConnectAck(ack) = connection.receive(PATIENCE).await.unwrap() else { panic!("no CONNACK") };
         Self { connection, session_present: ack.session_present }
@@ -45,12 +51,18 @@ impl Device {
 
 /// A reading with no time, which nothing but MQTT itself can keep from being stored twice.
 fn timeless(qos: QoS, dup: bool, value: u32) -> Packet {
-    let publish = gapless_mqtt::publish("boiler".into(), value.to_string().into(), Some(ID).filter(|_| qos != QoS::AtMostOnce));
+    let publish =
+        gapless_mqtt::publish("boiler".into(), value.to_string().into(), Some(ID).filter(|_| qos != QoS::AtMostOnce));
     Packet::Publish(Publish { qos, dup, ..publish }.into())
 }
 
 async fn values(pipeline: &Pipeline, at_least: usize) -> Vec<u64> {
-    pipeline.readings("boiler", at_least).await.iter().map(|reading| reading["values"]["value"].as_u64().unwrap()).collect()
+    pipeline
+        .readings("boiler", at_least)
+        .await
+        .iter()
+        .map(|reading| reading["values"]["value"].as_u64().unwrap())
+        .collect()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -92,8 +104,12 @@ async fn client_may_subscribe_only_to_its_own_downlink() {
     let pipeline = Pipeline::new(Backend::Standalone);
     let _standalone = pipeline.intake(&[]).await;
     for version in [Version::V3, Version::V5] {
-        let filters = ["gapless/downlink/gw/#", "gapless/downlink/gw2/#", "gapless/downlink/+/#", "#", "gapless/readings/gw"];
-        assert_eq!(Device::connect(&pipeline, version, "gw", 0).await.subscribe(&filters).await, [true, false, false, false, false]);
+        let filters =
+            ["gapless/downlink/gw/#", "gapless/downlink/gw2/#", "gapless/downlink/+/#", "#", "gapless/readings/gw"];
+        assert_eq!(
+            Device::connect(&pipeline, version, "gw", 0).await.subscribe(&filters).await,
+            [true, false, false, false, false]
+        );
         assert_eq!(Device::connect(&pipeline, version, "+", 0).await.subscribe(&filters[2..3]).await, [false]);
     }
 }

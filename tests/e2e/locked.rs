@@ -61,7 +61,9 @@ async fn pipeline_runs_with_no_right_to_create() {
 #[ignore = "needs servers"]
 async fn topic_that_would_lose_records_is_refused() {
     let _shared = SERVERS.read().await;
-    for (setting, cause) in [(("cleanup.policy", "compact"), "is compacted"), (("max.message.bytes", "1000"), "large records")] {
+    for (setting, cause) in
+        [(("cleanup.policy", "compact"), "is compacted"), (("max.message.bytes", "1000"), "large records")]
+    {
         let pipeline = Pipeline::new(Backend::Cluster);
         kafka::create_topic(&pipeline, &pipeline.name, setting).await;
         let refused = pipeline.run(&["bridge", "--mqtt", "0"]).exited(2).stderr;

@@ -16,17 +16,22 @@ async fn fixing_a_mapping_and_replaying_stores_each_reading_once_at_its_original
     let mapping = "[[mapping]]\ntopic = 'kiln/{device}'\ntime = 'at'\n";
     pipeline.configure(mapping);
     let _processes = pipeline.start(&[]).await;
-    let messages = [("kiln/a", r#"{"at":"2026-03-01 13:00:00","t":1}"#), ("kiln/b", r#"{"at":12,"t":2}"#), ("kiln/c", "{")];
+    let messages =
+        [("kiln/a", r#"{"at":"2026-03-01 13:00:00","t":1}"#), ("kiln/b", r#"{"at":12,"t":2}"#), ("kiln/c", "{")];
     publish(&pipeline.url(), messages).await;
     pipeline.lines(&["quarantine", "list"], 3).await;
     let listed = async |filter: &[&str]| pipeline.lines(&[&["quarantine", "list"], filter].concat(), 0).await;
     let unset_clock = listed(&["--reason", "time_out_of_range"]).await.remove(0);
     assert_eq!((&unset_clock["topic"], &unset_clock["action"]), (&"kiln/b".into(), &"held".into()));
     assert_eq!((listed(&["--topic", "+/a"]).await.len(), listed(&["--to", "1h"]).await.len()), (1, 0));
-    assert_eq!(pipeline.run(&["quarantine", "show", unset_clock["id"].as_str().unwrap(), "--raw"]).stdout, messages[1].1);
+    assert_eq!(
+        pipeline.run(&["quarantine", "show", unset_clock["id"].as_str().unwrap(), "--raw"]).stdout,
+        messages[1].1
+    );
 
     pipeline.configure(&format!("{mapping}timezone = 'Europe/Paris'\narrival_time = 'if-unusable'"));
-    let replay = |more: &[&str]| pipeline.run(&[&["quarantine", "replay", "--json"], more].concat()).exited(1).lines().remove(0);
+    let replay =
+        |more: &[&str]| pipeline.run(&[&["quarantine", "replay", "--json"], more].concat()).exited(1).lines().remove(0);
     let summary = |dry_run, items, replayed| json!({"dry_run": dry_run, "items": items, "replayed": replayed, "readings": replayed, "still_refused": 1});
     assert_eq!(replay(&["--dry-run"]), summary(true, 3, 2));
     assert!(pipeline.lines(&["devices"], 0).await.is_empty());

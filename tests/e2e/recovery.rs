@@ -21,7 +21,10 @@ async fn filter_that_always_says_maybe_loses_nothing(backend: Backend) {
     publish(&pipeline.url(), LOAD.messages()).await;
     pipeline.assert_holds(LOAD).await;
     let writer = processes.last().unwrap();
-    assert_eq!((writer.metric("gapless_dedup_suspects_total"), writer.metric("gapless_duplicates_total")), (3000.0, 0.0));
+    assert_eq!(
+        (writer.metric("gapless_dedup_suspects_total"), writer.metric("gapless_duplicates_total")),
+        (3000.0, 0.0)
+    );
 }
 
 async fn resent_readings_are_recognised_through_the_key_table_after_a_restart(backend: Backend) {
@@ -46,7 +49,9 @@ async fn readings_past_retention_are_counted_and_the_rest_are_kept(backend: Back
     let pipeline = Pipeline::new(backend);
     pipeline.configure("store.retention = '30d'");
     let processes = pipeline.start(&[]).await;
-    let aged = |days: i64| format!(r#"{{"collected_at":{},"values":{{"days":{days}}}}}"#, Timestamp::now().millis() - days * 86_400_000);
+    let aged = |days: i64| {
+        format!(r#"{{"collected_at":{},"values":{{"days":{days}}}}}"#, Timestamp::now().millis() - days * 86_400_000)
+    };
     publish(&pipeline.url(), [31, 29].map(|days| ("gapless/readings/old", aged(days)))).await;
     let kept = pipeline.readings("old", 1).await;
     assert_eq!((kept.len(), &kept[0]["values"]["days"]), (1, &29.into()));

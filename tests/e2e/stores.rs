@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
 use gapless_model::{
-    Action, Arrival, Batch, DeviceId, Digest, Field, Message, Origin, Quality, QuarantineId, Quarantined, Reading, Refusal,
-    TimeSource, Timestamp, Value,
+    Action, Arrival, Batch, DeviceId, Digest, Field, Message, Origin, Quality, QuarantineId, Quarantined, Reading,
+    Refusal, TimeSource, Timestamp, Value,
 };
 use gapless_store::{
     KeyRun, Progress, SequenceRange, Status, Store, StoreError, StoreSettings, Trust, Window,
@@ -66,15 +66,20 @@ async fn read(store: &dyn Store, name: &str, range: std::ops::Range<Timestamp>) 
 
 async fn every_kind_of_reading_comes_back_whole_and_once(backend: Backend) {
     let (_pipeline, store) = fresh(backend).await;
-    let numbers = [0.1, -2.0, 1e300, 1.8446744073709552e19, f64::MIN_POSITIVE, f64::NAN, f64::NEG_INFINITY].map(Value::Number);
-    let integers = [(1 << 53) + 1, (1 << 55) - 1, 1 << 55, -(1 << 55), i64::MIN.into(), u64::MAX.into()].map(Value::Integer);
+    let numbers =
+        [0.1, -2.0, 1e300, 1.8446744073709552e19, f64::MIN_POSITIVE, f64::NAN, f64::NEG_INFINITY].map(Value::Number);
+    let integers =
+        [(1 << 53) + 1, (1 << 55) - 1, 1 << 55, -(1 << 55), i64::MIN.into(), u64::MAX.into()].map(Value::Integer);
     let texts = ["", "NaN", "'\"\0\n😀", &"x".repeat(300_000)].map(|text| Value::Text(text.into()));
     let values = numbers.into_iter().chain(integers).chain(texts).chain([Value::Boolean(false)]);
     let mut fields = values.enumerate().map(|(index, value)| Field::good(format!("é\"{index}"), value)).collect_vec();
     Field::apply_quality(&mut fields, [("é\"3".into(), Quality::Uncertain), ("failed".into(), Quality::Bad)]);
-    let mut whole = Reading::new(device("it's"), NOON, fields.clone(), Some("id".into()), Timestamp(NOON.0 + 1)).unwrap();
+    let mut whole =
+        Reading::new(device("it's"), NOON, fields.clone(), Some("id".into()), Timestamp(NOON.0 + 1)).unwrap();
     (whole.time_source, whole.possible_repeat, whole.origin) = (TimeSource::Corrected, true, Some(origin(9)));
-    let alone = |(step, field): (i64, Field)| Reading::new(device("it's"), Timestamp(NOON.0 + step), vec![field], None, NOON).unwrap();
+    let alone = |(step, field): (i64, Field)| {
+        Reading::new(device("it's"), Timestamp(NOON.0 + step), vec![field], None, NOON).unwrap()
+    };
     let readings = [whole].into_iter().chain((1..).zip(fields).map(alone)).collect_vec();
     for _ in 0..2 {
         write(&*store, Batch { readings: readings.clone(), ..Batch::default() }).await;
@@ -111,16 +116,23 @@ fn run_of(window: &Window, oldest: Timestamp, ids: std::ops::Range<u8>) -> KeyRu
 
 async fn keys_and_progress_are_unions_and_last_writes(backend: Backend) {
     let (_pipeline, store) = fresh(backend).await;
-    let [window, other] = [NOON, NOON.plus(Duration::from_secs(3600))].map(|bucket| Window { device: device("a"), bucket });
+    let [window, other] =
+        [NOON, NOON.plus(Duration::from_secs(3600))].map(|bucket| Window { device: device("a"), bucket });
     let sequences = vec![SequenceRange { gateway: device("gw"), epoch: -5, first: 1, last: 9, refused: true }];
-    let runs = [KeyRun { sequences, ..run_of(&window, NOON, 0..0) }, run_of(&window, NOON, 0..3), run_of(&other, NOON, 3..9)];
+    let runs =
+        [KeyRun { sequences, ..run_of(&window, NOON, 0..0) }, run_of(&window, NOON, 0..3), run_of(&other, NOON, 3..9)];
     for _ in 0..2 {
         store.write_keys(runs.clone().into(), NOON).await.unwrap();
     }
-    assert_eq!(store.keys(&window).await.unwrap().into_iter().sorted_by_key(|run| run.ids.len()).collect_vec(), runs[..2]);
+    assert_eq!(
+        store.keys(&window).await.unwrap().into_iter().sorted_by_key(|run| run.ids.len()).collect_vec(),
+        runs[..2]
+    );
 
-    let progress = |partition, next_offset| Progress { topic: "t".into(), partition, next_offset, newest_key: Timestamp::MIN };
-    for (group, written) in [("g", progress(0, 9)), ("g", progress(1, 4)), ("g", progress(0, 5)), ("h", progress(0, 1))] {
+    let progress =
+        |partition, next_offset| Progress { topic: "t".into(), partition, next_offset, newest_key: Timestamp::MIN };
+    for (group, written) in [("g", progress(0, 9)), ("g", progress(1, 4)), ("g", progress(0, 5)), ("h", progress(0, 1))]
+    {
         store.write_progress(group, &written).await.unwrap();
     }
     assert_eq!(store.progress("g").await.unwrap(), [progress(0, 5), progress(1, 4)]);
@@ -130,8 +142,12 @@ async fn ingest_never_revives_a_quarantined_item(backend: Backend) {
     let (_pipeline, store) = fresh(backend).await;
     let item = |hours: u64| {
         let arrival = Arrival { at: NOON.plus(Duration::from_secs(3600 * hours)), nonce: -1 };
-        let message = Message { topic: "t/é", payload: &[0xFF; 200_000], arrival, redelivered: false, retained: false };
-        Quarantined { origin: (hours == 1).then(|| (device("a"), origin(3))), ..Quarantined::new(&message, Refusal::malformed("why"), Action::Held) }
+        let message =
+            Message { topic: "t/é", payload: &[0xFF; 200_000], arrival, redelivered: false, retained: false };
+        Quarantined {
+            origin: (hours == 1).then(|| (device("a"), origin(3))),
+            ..Quarantined::new(&message, Refusal::malformed("why"), Action::Held)
+        }
     };
     let items = [0, 1, 20, 50].map(item);
     write(&*store, Batch { refused: items.to_vec(), replayed: vec![items[3].clone()], ..Batch::default() }).await;
@@ -141,13 +157,18 @@ async fn ingest_never_revives_a_quarantined_item(backend: Backend) {
     let listed = async |first, last| store.quarantined(first, last).try_concat().await.unwrap();
     let all = listed(QuarantineId::first_at(Timestamp::MIN), QuarantineId::first_at(Timestamp::MAX)).await;
     assert!(all.iter().map(|entry| &entry.item).eq(&items));
-    assert_eq!(all.iter().map(|entry| entry.status).collect_vec(), [Status::Open, Status::Discarded, Status::Open, Status::Replayed]);
+    assert_eq!(
+        all.iter().map(|entry| entry.status).collect_vec(),
+        [Status::Open, Status::Discarded, Status::Open, Status::Replayed]
+    );
     assert!(listed(items[1].id(), items[2].id()).await == all[1..3]);
 }
 
 async fn bucket_width_is_fixed_when_the_store_is_made(backend: Backend) {
     let pipeline = Pipeline::new(backend);
-    let with = async |seconds: Option<u64>| create(&pipeline, StoreSettings { bucket: seconds.map(Duration::from_secs), retention: None }).await;
+    let with = async |seconds: Option<u64>| {
+        create(&pipeline, StoreSettings { bucket: seconds.map(Duration::from_secs), retention: None }).await
+    };
     with(Some(60)).await.unwrap();
     assert_eq!(with(None).await.unwrap().layout().bucket.as_secs(), 60);
     assert!(with(Some(3600)).await.is_err_and(|error| error.to_string().contains("buckets of 60 s")));
@@ -165,7 +186,9 @@ async fn readings_and_keys_expire_by_their_own_time(backend: Backend) {
         if backend == Backend::Standalone {
             SqliteStore::open(&pipeline.path("data"), &settings).unwrap().expire(Timestamp::now()).await.unwrap();
         }
-        (store.span(&device("a")).await.unwrap() == Some((new, new)) && store.keys(&windows[0]).await.unwrap().is_empty()).then_some(())
+        (store.span(&device("a")).await.unwrap() == Some((new, new))
+            && store.keys(&windows[0]).await.unwrap().is_empty())
+        .then_some(())
     })
     .await;
     assert_eq!(store.keys(&windows[1]).await.unwrap().len(), 1);
