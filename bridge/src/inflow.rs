@@ -7,20 +7,26 @@ use std::{
     future::poll_fn,
     num::NonZeroU16,
     task::{Poll, ready},
+    time::Duration,
 };
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
 use gapless_decode::{Decoded, Request};
-use gapless_model::{Arrival, Batch, Message, SinkError, Timestamp};
+use gapless_model::{Arrival, Batch, Message, Quarantined, Reading, SinkError, Timestamp};
 use gapless_mqtt::{Packet, Publish, QoS, packets::PublishAck};
 use gapless_service::logs::Throttle;
 use metrics::counter;
 use tracing::warn;
 
-use crate::Onward;
+use crate::{Onward, waiting::Waiting};
 
 /// What a message costs while it waits, beside its bytes.
 const MESSAGE_OVERHEAD_BYTES: usize = 64;
+
+/// Batches that hold no record take none of the sink's budget, so their number has a limit of its own.
+const CONFIRMING_MAX: usize = 4096;
+/// How often a connection looks whether the others have made room.
+const ROOM_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A packet id, and whether it is owed a PUBACK or a PUBREC.
 type Ack = (NonZeroU16, QoS);
@@ -31,7 +37,7 @@ pub(crate) struct Inflow {
     gathered: Decoded,
     acks: Vec<Ack>,
     messages: u64,
-    gathered_bytes: usize,
+    waiting: Waiting,
     gathered_bytes_max: usize,
     submitting: Option<BoxFuture<'static, Confirmation>>,
     confirming: FuturesOrdered<Confirmation>,
@@ -40,23 +46,15 @@ pub(crate) struct Inflow {
 
 impl Inflow {
     pub(crate) fn new(onward: Onward, gathered_bytes_max: usize) -> Self {
-        let (gathered, acks, messages, gathered_bytes, submitting, confirming) = Default::default();
+        let (gathered, acks, messages, waiting, submitting, confirming) = Default::default();
         let stamped_at = Timestamp::MIN;
-        Self {
-            onward,
-            gathered,
-            acks,
-            messages,
-            gathered_bytes,
-            gathered_bytes_max,
-            submitting,
-            confirming,
-            stamped_at,
-        }
+        Self { onward, gathered, acks, messages, waiting, gathered_bytes_max, submitting, confirming, stamped_at }
     }
 
     pub(crate) fn has_room(&self) -> bool {
-        self.gathered_bytes < self.gathered_bytes_max
+        self.waiting.bytes() < self.gathered_bytes_max
+            && self.confirming.len() < CONFIRMING_MAX
+            && !Waiting::is_at_limit()
     }
 
     /// `retained` means that a broker replayed the message on subscribe.
@@ -67,16 +65,18 @@ impl Inflow {
         let arrival = Arrival { at: self.stamped_at, nonce: fastrand::i64(..) };
         let message =
             Message { topic: &publish.topic, payload: &publish.payload, arrival, redelivered: publish.dup, retained };
+        let (readings, refused) = (self.gathered.batch.readings.len(), self.gathered.batch.refused.len());
         self.onward.decoder.decode(&message, &mut self.gathered);
         self.messages += 1;
-        self.gathered_bytes += publish.topic.len() + publish.payload.len();
+        let readings = self.gathered.batch.readings[readings..].iter().map(Reading::memory);
+        self.waiting.add(readings.chain(self.gathered.batch.refused[refused..].iter().map(Quarantined::memory)).sum());
         self.pass(publish);
     }
 
     /// Acknowledges a message in its turn, and takes nothing from it.
     pub(crate) fn pass(&mut self, publish: &Publish) {
         self.acks.extend(publish.packet_id.map(|id| (id, publish.qos)));
-        self.gathered_bytes += MESSAGE_OVERHEAD_BYTES;
+        self.waiting.add(MESSAGE_OVERHEAD_BYTES);
     }
 
     /// Messages that the decoder wants sent back, such as a request for a Sparkplug rebirth.
@@ -85,9 +85,12 @@ impl Inflow {
         requests.map(|Request { topic, payload }| gapless_mqtt::publish(topic.into(), payload.into(), None))
     }
 
-    /// Moves messages on. Returns when there are acknowledgements to send, or room again. Safe to cancel.
-    pub(crate) async fn confirmed(&mut self) -> Result<impl Iterator<Item = Packet> + use<>, SinkError> {
-        let had_room = self.has_room();
+    /// Moves messages on. Returns when there are acknowledgements to send or, for a caller that has found no room,
+    /// when there may be some. Safe to cancel.
+    pub(crate) async fn confirmed(
+        &mut self,
+        had_room: bool,
+    ) -> Result<impl Iterator<Item = Packet> + use<>, SinkError> {
         let acks = poll_fn(|context| {
             while self.poll_submit(context).is_ready() {}
             match self.confirming.poll_next_unpin(context) {
@@ -96,7 +99,9 @@ impl Inflow {
                 _ => Poll::Pending,
             }
         });
-        Ok(acks.await?.into_iter().map(|(packet_id, qos)| {
+        let acks =
+            if had_room { acks.await } else { tokio::time::timeout(ROOM_INTERVAL, acks).await.unwrap_or(Ok(vec![])) };
+        Ok(acks?.into_iter().map(|(packet_id, qos)| {
             let ack = PublishAck { packet_id, ..Default::default() };
             if qos == QoS::ExactlyOnce { Packet::PublishReceived(ack) } else { Packet::PublishAck(ack) }
         }))
@@ -104,15 +109,15 @@ impl Inflow {
 
     /// Sees every message through to the sink, and gives the acknowledgements to `send`.
     pub(crate) async fn drain(&mut self, mut send: impl FnMut(Packet)) -> Result<(), SinkError> {
-        while self.gathered_bytes > 0 || self.submitting.is_some() || !self.confirming.is_empty() {
-            self.confirmed().await?.for_each(&mut send);
+        while self.waiting.bytes() > 0 || self.submitting.is_some() || !self.confirming.is_empty() {
+            self.confirmed(true).await?.for_each(&mut send);
         }
         Ok(())
     }
 
     /// Ready when a batch has gone to the sink.
     fn poll_submit(&mut self, context: &mut std::task::Context<'_>) -> Poll<()> {
-        if self.submitting.is_none() && self.gathered_bytes > 0 {
+        if self.submitting.is_none() && self.waiting.bytes() > 0 {
             self.submitting = Some(self.submission());
         }
         let Some(submitting) = &mut self.submitting else { return Poll::Pending };
@@ -121,15 +126,17 @@ impl Inflow {
         Poll::Ready(())
     }
 
+    #[expect(clippy::async_yields_async, reason = "one wait is for room, and the other for durability")]
     fn submission(&mut self) -> BoxFuture<'static, Confirmation> {
         let requests = std::mem::take(&mut self.gathered.requests);
         let decoded = std::mem::replace(&mut self.gathered, Decoded { requests, ..Decoded::default() });
         report(&decoded, std::mem::take(&mut self.messages));
-        self.gathered_bytes = 0;
+        let waiting = std::mem::take(&mut self.waiting);
         let (Decoded { batch, replayed, .. }, acks) = (decoded, std::mem::take(&mut self.acks));
         let sink = self.onward.sink.clone();
         Box::pin(async move {
             let durable = if batch.is_empty() { None } else { Some(sink.submit(batch).await) };
+            drop(waiting);
             let confirmation = async move {
                 if let Some(durable) = durable {
                     durable.await?;

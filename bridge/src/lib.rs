@@ -7,6 +7,7 @@ mod listener;
 mod session;
 mod sessions;
 mod subscriber;
+mod waiting;
 
 use std::sync::Arc;
 

@@ -10,16 +10,22 @@ use tracing::warn;
 use crate::{Onward, session, sessions::Sessions};
 
 /// Past this, new connections wait in the kernel's queue.
-const CONNECTIONS_MAX: usize = 200_000;
+const CONNECTIONS_MAX: u64 = 200_000;
+/// Left for the sink: with none, it could not reconnect after an outage, and no connection would ever drain.
+const DESCRIPTORS_RESERVED: u64 = 128;
 
 /// Serves connections until `stop`, then sees what they have sent through to the sink.
 pub async fn listen(listener: TcpListener, onward: Onward, stop: CancellationToken) {
     static FAULTS: Throttle = Throttle::new();
-    let (sessions, places, tasks) =
-        (Arc::new(Sessions::new()), Arc::new(Semaphore::new(CONNECTIONS_MAX)), TaskTracker::new());
+    let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(1024);
+    let room = descriptors.saturating_sub(DESCRIPTORS_RESERVED).clamp(1, CONNECTIONS_MAX) as usize;
+    let (sessions, places, tasks) = (Arc::new(Sessions::new()), Arc::new(Semaphore::new(room)), TaskTracker::new());
     let connections = metrics::gauge!("gapless_mqtt_connections");
     let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
     while let Some((place, accepted)) = stop.run_until_cancelled(accept()).await {
+        if places.available_permits() == 0 && FAULTS.allows() {
+            warn!(connections = room, "the listener is full, and new connections wait; `ulimit -n` may be the limit");
+        }
         let (stream, peer) = match accepted.and_then(|(stream, peer)| stream.set_nodelay(true).map(|()| (stream, peer)))
         {
             Ok(accepted) => accepted,

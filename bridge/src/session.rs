@@ -22,7 +22,7 @@ use crate::{
 };
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
-const GATHERED_BYTES_MAX: usize = 256 << 10;
+const GATHERED_BYTES_MAX: usize = 1 << 20;
 const SUBSCRIPTIONS_MAX: usize = 64;
 const FILTER_BYTES_MAX: usize = 1024;
 
@@ -90,22 +90,23 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let now = Timestamp::now();
-            while let Some(packet) = self.connection.next_packet()? {
+            let mut listen = self.inflow.has_room();
+            while listen && let Some(packet) = self.connection.next_packet()? {
                 if matches!(packet, Packet::Disconnect(_)) {
                     return Ok(());
                 }
                 self.handle(packet, now)?;
+                listen = self.inflow.has_room();
             }
             for request in self.inflow.take_requests() {
                 if self.state.subscriptions.iter().any(|wanted| filter::matches(wanted, &request.topic)) {
                     self.connection.queue(Packet::Publish(request.into()))?;
                 }
             }
-            let listen = self.inflow.has_room();
             tokio::select! {
                 biased;
                 () = self.hold.ended.cancelled() => return Ok(()),
-                acks = self.inflow.confirmed() => acks?.try_for_each(|ack| self.connection.queue(ack))?,
+                acks = self.inflow.confirmed(listen) => acks?.try_for_each(|ack| self.connection.queue(ack))?,
                 moved = self.connection.exchange(listen) => moved?,
                 _ = ticks.tick(), if !self.keep_alive.is_zero() => match listen {
                     // Its ping is stuck behind messages that we are not reading, so it gets the answer unasked.

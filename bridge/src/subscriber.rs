@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 
 use gapless_model::Timestamp;
 use gapless_mqtt::{
-    Client, ClientOptions, Error, Packet, QoS, filter,
+    Client, ClientOptions, Error, Packet, Publish, QoS, filter,
     packets::{SubscribeAckReason, Unsubscribe},
 };
 use gapless_service::{health, retry::Pauses};
@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use crate::{Onward, broker_drops, inflow::Inflow, session::Fault};
 
 /// Holds a full MQTT 5 window of ordinary messages, so that pings are still read while the sink has no room.
-const GATHERED_BYTES_MAX: usize = 24 << 20;
+const GATHERED_BYTES_MAX: usize = 48 << 20;
 const EVERYTHING: &str = "#";
 
 /// Takes the messages that match `filters` until `stop`, and reconnects for ever.
@@ -66,18 +66,24 @@ async fn take(
             topic_filters,
         }))?;
     }
-    let widened = subscribed.iter().any(|filter| !filters.contains(filter));
+    let mut last_taken: Option<Box<Publish>> = None;
     loop {
         let now = Timestamp::now();
-        while let Some(packet) = client.next_packet()? {
+        let mut listen = inflow.has_room();
+        while listen && let Some(packet) = client.next_packet()? {
             match packet {
                 Packet::Publish(publish) if publish.qos == QoS::ExactlyOnce => {
                     return Err(Error::Protocol("a message at QoS 2 on a subscription at QoS 1".into()).into());
                 }
-                Packet::Publish(publish) if widened && !filters.iter().any(|f| filter::matches(f, &publish.topic)) => {
-                    inflow.pass(&publish);
+                Packet::Publish(publish) => {
+                    let wanted = filters.iter().any(|filter| filter::matches(filter, &publish.topic));
+                    if !wanted || last_taken.as_ref().is_some_and(|last| is_second_copy(last, &publish)) {
+                        inflow.pass(&publish);
+                    } else {
+                        inflow.accept(&publish, publish.retain, now);
+                        last_taken = Some(publish);
+                    }
                 }
-                Packet::Publish(publish) => inflow.accept(&publish, publish.retain, now),
                 Packet::SubscribeAck(ack) => {
                     info!(filters = ?subscribed, version = ?client.version(), "subscribed");
                     if ack.status.contains(&SubscribeAckReason::GrantedQos0) {
@@ -87,14 +93,21 @@ async fn take(
                 }
                 _ => {}
             }
+            listen = inflow.has_room();
         }
         inflow.take_requests().try_for_each(|request| client.queue(Packet::Publish(request.into())))?;
-        let listen = inflow.has_room();
         tokio::select! {
             biased;
             () = stop.cancelled() => return Ok(()),
-            acks = inflow.confirmed() => acks?.try_for_each(|ack| client.queue(ack))?,
+            acks = inflow.confirmed(listen) => acks?.try_for_each(|ack| client.queue(ack))?,
             moved = client.exchange(listen) => moved?,
         }
     }
+}
+
+/// The session keeps the filters of earlier runs, and a broker may send a message once for each filter that takes it.
+/// Such copies come one after the other, under different subscription ids.
+fn is_second_copy(first: &Publish, next: &Publish) -> bool {
+    let [first_ids, next_ids] = [first, next].map(|publish| publish.properties.as_ref().map(|p| &p.subscription_ids));
+    first_ids != next_ids && first.topic == next.topic && first.payload == next.payload && first.retain == next.retain
 }

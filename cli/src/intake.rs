@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use gapless_bridge::Onward;
 use gapless_decode::Decoder;
-use gapless_model::Sink;
+use gapless_model::{Sink, Timestamp};
 use gapless_mqtt::{BrokerUrl, ClientOptions, filter};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -94,6 +94,10 @@ impl IntakeArgs {
 impl Intake {
     /// Runs until `stop`, and until all that came in has reached the sink.
     pub(crate) async fn run(self, sink: Arc<dyn Sink>, stop: CancellationToken) -> anyhow::Result<()> {
+        let clock = async || Timestamp::now().plausible_at(Timestamp::MAX).or(Err("this machine's clock is not set"));
+        if stop.run_until_cancelled(gapless_service::retry::forever("clock", clock)).await.is_none() {
+            return Ok(());
+        }
         let (onward, mut ways) = (Onward { decoder: self.decoder, sink }, tokio::task::JoinSet::new());
         if let Some(listener) = self.listener {
             let address = listener.local_addr()?;
@@ -101,7 +105,7 @@ impl Intake {
             if !address.ip().is_loopback() {
                 warn!("the listener takes readings from anyone who can reach it; it has no authentication");
             }
-            rlimit::increase_nofile_limit(u64::MAX).ok();
+
             ways.spawn(gapless_bridge::listen(listener, onward.clone(), stop.clone()));
         }
         if let Some((options, filters)) = self.subscription {

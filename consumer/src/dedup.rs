@@ -39,7 +39,7 @@ pub(crate) struct Suspects {
 }
 
 pub(crate) struct Dedup {
-    memory: Arc<Memory>,
+    pub(crate) memory: Arc<Memory>,
     layout: Layout,
     pub(crate) runs: OpenRuns,
     /// The filter knows every key of this partition that is later than this.

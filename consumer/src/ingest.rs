@@ -40,10 +40,10 @@ impl Ingest {
         let mut screening = self.dedup.screen(&batch, trust, now);
         counter!("gapless_dedup_suspects_total").increment(screening.suspected as u64);
         counter!("gapless_dedup_key_loads_total").increment(screening.wanted.len() as u64);
-        let store = self.store.clone();
+        let (store, ids_max) = (self.store.clone(), self.dedup.memory.window_keys_max);
         let load = move |(window, suspects)| {
             let store = store.clone();
-            async move { (suspects, retry::forever("store", || store.keys(&window)).await) }
+            async move { (suspects, retry::forever("store", || store.keys(&window, ids_max)).await) }
         };
         let mut loads = stream::iter(screening.wanted).map(load).buffered(LOADS_AT_ONCE);
         while let Some((suspects, runs)) = loads.next().await {

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, RwLock};
 
 /// What Moka spends on an entry beside its keys.
 const ENTRY_BYTES: usize = 400;
-/// One window may take this share of the cache; of a larger one, only the newest keys are kept.
+/// One window may take this share of the cache; of a larger one, only a part is kept.
 const WINDOW_SHARE: usize = 8;
 
 /// The `[dedup]` table of the configuration.
@@ -71,7 +71,7 @@ pub(crate) type KeySet = Arc<RwLock<HashSet<EventId>>>;
 pub struct Memory {
     pub(crate) filter: Mutex<Filter>,
     cache: Cache<Window, KeySet>,
-    window_keys_max: usize,
+    pub(crate) window_keys_max: usize,
 }
 
 impl Memory {
@@ -105,8 +105,7 @@ impl Memory {
     }
 
     /// Caches what the key table holds for a window.
-    pub(crate) fn load(&self, window: Window, mut runs: Vec<KeyRun>) -> KeySet {
-        runs.sort_by_key(|run| std::cmp::Reverse(run.oldest));
+    pub(crate) fn load(&self, window: Window, runs: Vec<KeyRun>) -> KeySet {
         let keys = runs.into_iter().flat_map(|run| run.ids).take(self.window_keys_max).collect();
         let keys = Arc::new(RwLock::new(keys));
         self.cache.insert(window, keys.clone());

@@ -50,10 +50,15 @@ impl Worker {
     async fn start(&self, distrusted_until: i64) -> (Ingest, Offsets) {
         let Partition { topic, number: partition, .. } = &self.partition;
         let committed = retry::forever("kafka", || self.partition.committed()).await;
+        committed.into_iter().for_each(|offset| self.partition.stored_up_to(offset));
         let (oldest, end) = retry::forever("kafka", || self.partition.watermarks()).await;
         let (progress, recorded) = self.progress().await;
         // Offsets past the end belong to an earlier topic of this name.
-        let next = recorded.zip(committed).map(|(a, b)| a.min(b)).filter(|next| *next <= end).unwrap_or(oldest);
+        let next =
+            recorded.zip(committed).map(|(a, b)| a.min(b)).filter(|next| *next <= end).unwrap_or(oldest).max(oldest);
+        if let Some(recorded) = recorded.filter(|recorded| *recorded < oldest) {
+            self.report_deleted(recorded, oldest).await;
+        }
         let replay_until = committed.or(recorded.map(|_| end)).unwrap_or(0).max(distrusted_until).min(end);
         if next < replay_until {
             warn!(topic, partition, from = next, to = replay_until, "the store is behind Kafka; replaying");

@@ -54,8 +54,9 @@ async fn check(steps: Vec<Step>, bloom_keys: u32, bloom: bool) -> Result<(), Box
     assert_eq!(stored, batch(model.iter().copied())?.readings);
     let mut numbered = BTreeSet::new();
     for hour in 0..5 {
-        let runs =
-            store.keys(&Window { device: "d".parse()?, bucket: NOON.plus(Duration::from_secs(3600 * hour)) }).await?;
+        let runs = store
+            .keys(&Window { device: "d".parse()?, bucket: NOON.plus(Duration::from_secs(3600 * hour)) }, usize::MAX)
+            .await?;
         numbered
             .extend(runs.iter().flat_map(|run| &run.sequences).flat_map(|range| range.first as u8..=range.last as u8));
     }

@@ -37,7 +37,7 @@ pub(crate) async fn telegraf_from_mqtt(pipeline: &Pipeline, output: &str) -> Pro
 /// Bento, once its input and output are connected.
 pub(crate) async fn bento(pipeline: &Pipeline, file: &str, variables: &[(&str, &str)]) -> Process {
     let (mut command, port) = (command("bento", pipeline), free_port());
-    command.args(["-c", file, "-s", &format!("http.address=127.0.0.1:{port}"), "-s", "metrics.json_api={}"]);
+    command.args(["-c", file]).env("PORT", port.to_string());
     command.envs(variables.iter().copied());
     let process = Process::start(command, port);
     until("Bento is ready", async || process.get("/ready").filter(|(status, _)| *status == 200)).await;

@@ -69,6 +69,8 @@ async fn retained_messages_overlapping_filters_and_a_forgetful_broker_add_no_row
     let _alone = SERVERS.write().await;
     let pipeline = Pipeline::new(Backend::Standalone);
     let url = start(&pipeline, "mosquitto");
+    // Only over 3.1.1 does a broker send its retained messages again on every connection.
+    pipeline.configure("mqtt.version = '3.1.1'");
     pipeline.intake(&["--broker", &url]).await.stop().await;
     let mut standalone =
         pipeline.intake(&["--broker", &url, "--subscribe", "plant/+", "--subscribe", "+/boiler"]).await;
@@ -123,4 +125,17 @@ async fn preview_prints_live_traffic_and_leaves_no_session() {
         }
     };
     assert_eq!(sessions, "1");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers"]
+async fn filters_left_in_the_session_by_an_earlier_run_double_nothing() {
+    let _alone = SERVERS.write().await;
+    let pipeline = Pipeline::new(Backend::Standalone);
+    let url = start(&pipeline, "mosquitto");
+    pipeline.intake(&["--broker", &url, "--subscribe", "plant/+", "--subscribe", "office/#"]).await.stop().await;
+    let _standalone = pipeline.intake(&["--broker", &url, "--subscribe", "plant/#"]).await;
+    publish(&url, [("plant/boiler", "61.5"), ("plant/boiler", "61.5"), ("office/door", "1"), ("plant/end", "1")]).await;
+    pipeline.readings("plant/end", 1).await;
+    assert_eq!((pipeline.readings("plant/boiler", 0).await.len(), pipeline.lines(&["devices"], 0).await.len()), (2, 2));
 }

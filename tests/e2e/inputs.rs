@@ -88,7 +88,10 @@ async fn conflicts_are_kept_and_shown(backend: Backend) {
     assert_eq!(pipeline.lines(&["devices"], 1).await[0]["latest"]["values"], json!({"t": 22}));
 }
 
-fn messages_of(preset: &str) -> Option<Vec<(String, Vec<u8>, Vec<Value>)>> {
+/// A topic, a payload, and the readings expected of it.
+type Sample = (String, Vec<u8>, Vec<Value>);
+
+fn messages_of(preset: &str) -> Option<Vec<Sample>> {
     let file: Value =
         serde_json::from_slice(&std::fs::read(shared(&format!("payloads/{preset}.json"))?).unwrap()).unwrap();
     let message = |message: &Value| {

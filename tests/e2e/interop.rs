@@ -126,19 +126,12 @@ async fn registry_that_is_down_is_a_reason_to_wait() {
         |fields| fields.truncate(4),
         json!({"device": "py", "collected_at": NOON, "numbers": {"n": 1}}),
     );
-    let (real, port) = (registry.split('/').nth(2).unwrap().to_owned(), gapless_tests::free_port());
+    let port = gapless_tests::free_port();
     pipeline.configure(&format!("kafka.registry = 'http://user:hunter2@127.0.0.1:{port}/apis/ccompat/v6'"));
     let consumer = gapless_tests::Process::serve(pipeline.command(&["consumer"]));
     consumer.until_metric(r#"gapless_faults_total{part="registry"}"#, 3).await;
 
-    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
-    tokio::spawn(async move {
-        while let Ok((mut near, _)) = listener.accept().await {
-            tokio::io::copy_bidirectional(&mut near, &mut tokio::net::TcpStream::connect(&real).await.unwrap())
-                .await
-                .ok();
-        }
-    });
+    forward(port, &registry).await;
     pipeline.readings("py", 1).await;
     assert!(pipeline.lines(&["quarantine", "list"], 0).await.is_empty());
     assert!(!consumer.log().contains("hunter2"));
@@ -154,4 +147,40 @@ async fn paho_publishes_at_each_qos_on_each_version() {
     let expected: Vec<_> =
         [4, 5].iter().flat_map(|version| (0..3).map(move |qos| json!({"version": version, "qos": qos}))).collect();
     assert_eq!(values, expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers"]
+async fn partition_that_is_stuck_holds_up_no_other_and_then_catches_up() {
+    let _shared = SERVERS.read().await;
+    let (pipeline, port) = (Pipeline::new(Backend::Cluster), gapless_tests::free_port());
+    let _bridge = pipeline.intake(&[]).await;
+    pipeline.configure(&format!("kafka.registry = 'http://127.0.0.1:{port}/apis/ccompat/v6'"));
+    let consumer = pipeline.consumer().await;
+    kafka::produce(&pipeline, "stuck", Some(b"\0\x7f\0\0\0needs the registry")).await;
+    let large = |second| {
+        format!(r#"{{"collected_at":{},"values":{{"text":"{}"}}}}"#, 1_772_366_400 + second, "x".repeat(50_000))
+    };
+    publish(&pipeline.url(), (0..300).map(|second| ("gapless/readings/stuck", large(second)))).await;
+    publish(&pipeline.url(), [("gapless/readings/wt-07", PAYLOAD)]).await;
+    pipeline.readings("wt-07", 1).await;
+    assert!(pipeline.readings("stuck", 0).await.is_empty());
+    assert!(consumer.get("/readyz").unwrap().1.contains("registry"));
+
+    pipeline.servers.run(&["start", "registry"]);
+    forward(port, &pipeline.servers.registry()).await;
+    assert_eq!(pipeline.readings("stuck", 300).await.len(), 300);
+}
+
+/// From now on, the port leads to the registry.
+async fn forward(port: u16, registry: &str) {
+    let real = registry.split('/').nth(2).unwrap().to_owned();
+    let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
+    tokio::spawn(async move {
+        while let Ok((mut near, _)) = listener.accept().await {
+            tokio::io::copy_bidirectional(&mut near, &mut tokio::net::TcpStream::connect(&real).await.unwrap())
+                .await
+                .ok();
+        }
+    });
 }

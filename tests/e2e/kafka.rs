@@ -12,6 +12,7 @@ use scylla::client::session_builder::SessionBuilder;
 
 fn client<T: rdkafka::config::FromClientConfig>(pipeline: &Pipeline) -> T {
     ClientConfig::new()
+        .set("partitioner", "murmur2_random")
         .set("bootstrap.servers", pipeline.servers.kafka())
         .set("group.id", &pipeline.name)
         .create()

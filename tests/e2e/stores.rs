@@ -125,7 +125,7 @@ async fn keys_and_progress_are_unions_and_last_writes(backend: Backend) {
         store.write_keys(runs.clone().into(), NOON).await.unwrap();
     }
     assert_eq!(
-        store.keys(&window).await.unwrap().into_iter().sorted_by_key(|run| run.ids.len()).collect_vec(),
+        store.keys(&window, usize::MAX).await.unwrap().into_iter().sorted_by_key(|run| run.ids.len()).collect_vec(),
         runs[..2]
     );
 
@@ -187,9 +187,9 @@ async fn readings_and_keys_expire_by_their_own_time(backend: Backend) {
             SqliteStore::open(&pipeline.path("data"), &settings).unwrap().expire(Timestamp::now()).await.unwrap();
         }
         (store.span(&device("a")).await.unwrap() == Some((new, new))
-            && store.keys(&windows[0]).await.unwrap().is_empty())
+            && store.keys(&windows[0], usize::MAX).await.unwrap().is_empty())
         .then_some(())
     })
     .await;
-    assert_eq!(store.keys(&windows[1]).await.unwrap().len(), 1);
+    assert_eq!(store.keys(&windows[1], usize::MAX).await.unwrap().len(), 1);
 }

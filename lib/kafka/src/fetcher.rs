@@ -1,8 +1,9 @@
 //! Reads the partitions that it is told to, from the offsets that it is told to.
-//! It is no member of the group, so it can simply wait while the store is down, and nobody evicts it.
+//! It is no member of the group, so however long the store is down, nobody evicts it.
 
 use std::{collections::BTreeMap, sync::mpsc, time::Duration};
 
+use futures::FutureExt;
 use gapless_model::Timestamp;
 use gapless_service::{Budget, Share};
 use rdkafka::{
@@ -15,8 +16,11 @@ use tracing::debug;
 
 use crate::{Error, KafkaSettings};
 
-/// Fetched and not yet stored, over all partitions.
-const BUFFERED_BYTES_MAX: u32 = 32 << 20;
+/// Fetched and not yet stored, for each partition.
+const BUFFERED_BYTES_MAX: u32 = 4 << 20;
+/// A partition that has had no room for this long is paused, so that it holds up no other. Pausing at once would be
+/// slow, since it throws away what has been fetched ahead.
+const STUCK: Duration = Duration::from_secs(2);
 /// Records are handed on once this much has gathered, or as soon as no more are waiting.
 const GATHER_BYTES: usize = 256 << 10;
 const IDLE: Duration = Duration::from_millis(100);
@@ -53,12 +57,13 @@ pub(crate) struct Order {
 struct Route {
     gathered: Chunk,
     chunks: UnboundedSender<Chunk>,
+    budget: Budget,
+    paused: bool,
 }
 
 struct Fetcher {
     orders: mpsc::Receiver<Order>,
     routes: BTreeMap<String, BTreeMap<i32, Route>>,
-    budget: Budget,
     runtime: Handle,
 }
 
@@ -66,12 +71,7 @@ struct Fetcher {
 pub(crate) fn spawn(settings: &KafkaSettings) -> Result<mpsc::Sender<Order>, Error> {
     let consumer: BaseConsumer = settings.client_config()?.create()?;
     let (sender, orders) = mpsc::channel();
-    let fetcher = Fetcher {
-        orders,
-        routes: BTreeMap::new(),
-        budget: Budget::new(BUFFERED_BYTES_MAX),
-        runtime: Handle::current(),
-    };
+    let fetcher = Fetcher { orders, routes: BTreeMap::new(), runtime: Handle::current() };
     std::thread::spawn(move || fetcher.run(&consumer));
     Ok(sender)
 }
@@ -81,8 +81,10 @@ impl Fetcher {
         loop {
             match self.orders.try_recv() {
                 Ok(order) => self.obey(consumer, order).expect("a partition that is not assigned can be assigned"),
-                Err(mpsc::TryRecvError::Empty) if self.hand_on() => self.gather(consumer),
-                Err(mpsc::TryRecvError::Empty) => {}
+                Err(mpsc::TryRecvError::Empty) => {
+                    self.gather(consumer);
+                    self.hand_on(consumer).expect("a partition that is assigned can be paused and resumed");
+                }
                 Err(mpsc::TryRecvError::Disconnected) => return,
             }
         }
@@ -93,12 +95,14 @@ impl Fetcher {
         list.add_partition(&topic, partition);
         let routes = self.routes.entry(topic).or_default();
         if routes.remove(&partition).is_some() {
+            consumer.resume(&list)?;
             consumer.incremental_unassign(&list)?;
         }
         if let Some((offset, chunks)) = start {
             list.set_all_offsets(Offset::Offset(offset))?;
             consumer.incremental_assign(&list)?;
-            routes.insert(partition, Route { gathered: Chunk::default(), chunks });
+            let budget = Budget::new(BUFFERED_BYTES_MAX);
+            routes.insert(partition, Route { gathered: Chunk::default(), chunks, budget, paused: false });
         }
         Ok(())
     }
@@ -125,17 +129,26 @@ impl Fetcher {
         }
     }
 
-    /// Whether all that was gathered has gone. If not, the budget is spent, and orders get their turn meanwhile.
-    fn hand_on(&mut self) -> bool {
-        for route in self.routes.values_mut().flat_map(BTreeMap::values_mut).filter(|route| route.gathered.bytes() > 0)
-        {
-            let share = self.budget.take(route.gathered.bytes());
-            let Ok(share) = self.runtime.block_on(async { tokio::time::timeout(IDLE, share).await }) else {
-                return false;
-            };
-            route.gathered.share = Some(share);
-            route.chunks.send(std::mem::take(&mut route.gathered)).ok();
+    fn hand_on(&mut self, consumer: &BaseConsumer) -> KafkaResult<()> {
+        let deadline = tokio::time::Instant::now() + STUCK;
+        for (topic, routes) in &mut self.routes {
+            for (partition, route) in routes.iter_mut().filter(|(_, route)| route.gathered.bytes() > 0) {
+                let share = route.budget.take(route.gathered.bytes());
+                route.gathered.share = match route.paused {
+                    true => share.now_or_never(),
+                    false => self.runtime.block_on(async { tokio::time::timeout_at(deadline, share).await.ok() }),
+                };
+                let stuck = route.gathered.share.is_none();
+                if !stuck {
+                    route.chunks.send(std::mem::take(&mut route.gathered)).ok();
+                }
+                if std::mem::replace(&mut route.paused, stuck) != stuck {
+                    let mut list = TopicPartitionList::new();
+                    list.add_partition(topic, *partition);
+                    if stuck { consumer.pause(&list) } else { consumer.resume(&list) }?;
+                }
+            }
         }
-        true
+        Ok(())
     }
 }

@@ -29,6 +29,12 @@ async fn ensure(admin: &Arc<Admin>, settings: &KafkaSettings, kind: Kind) -> Res
     let topic = settings.topic_of(kind);
     let (mut fault, brokers) = look_up(admin, settings, &topic).await?;
     if fault == Some(RDKafkaErrorCode::UnknownTopicOrPartition) {
+        let named = settings.hosts.split(',').count().min(REPLICAS);
+        if brokers < named {
+            let cause =
+                format!("{brokers} of the {named} brokers that --kafka names are up, too few to replicate {topic}");
+            return Err(Error::Unavailable(cause));
+        }
         let most = if kind == Kind::Reading { u16::MAX } else { QUARANTINE_PARTITIONS_MAX };
         create(admin, &topic, settings.partitions.min(most), brokers.min(REPLICAS)).await?;
         // Brokers learn of a topic a moment after the controller has made it.

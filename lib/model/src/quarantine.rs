@@ -11,6 +11,9 @@ pub const PAYLOAD_BYTES_MAX: usize = 1_000_000;
 /// The most that quarantine keeps of a topic or a cause, so that the item fits Kafka's default limit.
 const TEXT_BYTES_MAX: usize = 2048;
 
+/// The nonce of a retained message, so that a replay still takes from it only readings that have their own time.
+const RETAINED: i64 = i64::MIN;
+
 /// Why something was refused. It is a word and no enum, so that a newer version's reasons pass through unchanged.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
 pub struct Reason(pub CompactString);
@@ -159,7 +162,10 @@ impl Quarantined {
         Self {
             topic: message.topic[..message.topic.floor_char_boundary(TEXT_BYTES_MAX)].into(),
             payload: message.payload[..kept].into(),
-            arrival: message.arrival,
+            arrival: Arrival {
+                nonce: if message.retained { RETAINED } else { message.arrival.nonce },
+                ..message.arrival
+            },
             refusal,
             action: if kept < message.payload.len() { Action::Truncated } else { action },
             origin: None,
@@ -179,6 +185,11 @@ impl Quarantined {
         id
     }
 
+    /// About how much memory it takes.
+    pub fn memory(&self) -> usize {
+        size_of::<Self>() + self.payload.len() + self.topic.len() + self.refusal.cause.len()
+    }
+
     /// The message as it first arrived, to decode again.
     pub fn message(&self) -> Message<'_> {
         Message {
@@ -186,7 +197,7 @@ impl Quarantined {
             payload: &self.payload,
             arrival: self.arrival,
             redelivered: false,
-            retained: false,
+            retained: self.arrival.nonce == RETAINED,
         }
     }
 }

@@ -139,6 +139,11 @@ impl Reading {
         self.canonical_bytes as usize
     }
 
+    /// About how much memory it takes.
+    pub fn memory(&self) -> usize {
+        size_of::<Self>() + size_of_val(self.fields()) + self.bytes()
+    }
+
     /// The order of a device's readings: time, then sequence number, then arrival.
     pub fn order(&self) -> impl Ord + use<> {
         (self.collected_at, self.origin.as_ref().map(|origin| origin.sequence_no), self.received_at, self.id)

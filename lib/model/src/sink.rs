@@ -28,10 +28,8 @@ impl Batch {
 
     /// About how much memory it takes, for queues that are bounded in bytes.
     pub fn bytes(&self) -> usize {
-        let readings = self.readings.iter().map(|r| size_of::<Reading>() + size_of_val(r.fields()) + r.bytes());
-        let items = self.refused.iter().chain(&self.replayed);
-        let items = items.map(|q| size_of::<Quarantined>() + q.payload.len() + q.topic.len() + q.refusal.cause.len());
-        readings.chain(items).sum()
+        let items = self.refused.iter().chain(&self.replayed).map(Quarantined::memory);
+        self.readings.iter().map(Reading::memory).chain(items).sum()
     }
 
     /// Moves another batch's records to the end of this one.

@@ -1,6 +1,13 @@
 //! The client's end of a connection: the handshake, subscribing, and noticing a dead link.
 
-use std::{fmt, num::NonZeroU16, str::FromStr, time::Duration};
+use std::{
+    fmt,
+    hash::BuildHasher,
+    io::ErrorKind,
+    num::{NonZeroU16, NonZeroU32},
+    str::FromStr,
+    time::Duration,
+};
 
 use percent_encoding::percent_decode_str;
 use tokio::{
@@ -86,16 +93,27 @@ pub struct Client {
     keep_alive: Duration,
     pings: Interval,
     window: u16,
+    numbers_subscriptions: bool,
     subscribing: Vec<String>,
 }
 
 impl Client {
     /// Connects once.
     pub async fn connect(options: &ClientOptions) -> Result<Self, Error> {
-        match (options.version, Self::connect_as(options, options.version.unwrap_or(Version::V5)).await) {
-            // An older broker answers MQTT 5 in its own form, or hangs up.
-            (None, Err(Error::Closed | Error::Protocol(_))) => Self::connect_as(options, Version::V3).await,
-            (_, outcome) => outcome,
+        let first = Self::connect_as(options, options.version.unwrap_or(Version::V5)).await;
+        let may_be_old = |error: &Error| match error {
+            Error::Io(error) => error.kind() == ErrorKind::ConnectionReset,
+            error => matches!(error, Error::Closed | Error::Protocol(_)),
+        };
+        if options.version.is_some() || !first.as_ref().is_err_and(may_be_old) {
+            return first;
+        }
+        // An older broker answers MQTT 5 in its own form, or hangs up. But so does one that is starting, and 3.1.1 is
+        // far slower, so MQTT 5 gets another try once the broker is known to be up.
+        Self::connect_as(options, Version::V3).await?.close().await;
+        match Self::connect_as(options, Version::V5).await {
+            Err(error) if may_be_old(&error) => Self::connect_as(options, Version::V3).await,
+            outcome => outcome,
         }
     }
 
@@ -128,7 +146,8 @@ impl Client {
         let keep_alive = Duration::from_secs(keep_alive.min(KEEP_ALIVE_SECONDS).into());
         let mut pings = interval_at(tokio::time::Instant::now() + keep_alive / 2, keep_alive / 2);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Ok(Self { connection, keep_alive, pings, window: ack.receive_max.get(), subscribing: vec![] })
+        let (window, numbers_subscriptions) = (ack.receive_max.get(), ack.subscription_identifiers_available);
+        Ok(Self { connection, keep_alive, pings, window, numbers_subscriptions, subscribing: vec![] })
     }
 
     /// The version that the broker accepted.
@@ -144,15 +163,14 @@ impl Client {
     /// Asks for these filters. [`next_packet`](Self::next_packet) fails if the broker refuses one.
     pub fn subscribe(&mut self, filters: &[String], qos: QoS) -> Result<(), Error> {
         self.subscribing = filters.to_vec();
-        let options = packets::SubscriptionOptions { qos, ..Default::default() };
+        let retain_handling = packets::RetainHandling::AtSubscribeNew;
+        let options = packets::SubscriptionOptions { qos, retain_handling, ..Default::default() };
+        // Another set of filters gets another id, which has 28 bits.
+        let hash = foldhash::quality::FixedState::default().hash_one(filters);
+        let id = NonZeroU32::new(hash as u32 >> 4).filter(|_| self.numbers_subscriptions);
         let topic_filters = filters.iter().map(|filter| (filter.as_str().into(), options)).collect();
         let packet_id = NonZeroU16::MAX;
-        self.queue(Packet::Subscribe(packets::Subscribe {
-            packet_id,
-            id: None,
-            user_properties: vec![],
-            topic_filters,
-        }))
+        self.queue(Packet::Subscribe(packets::Subscribe { packet_id, id, user_properties: vec![], topic_filters }))
     }
 
     /// As [`Connection::queue`].

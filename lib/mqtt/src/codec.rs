@@ -82,8 +82,27 @@ impl Codec {
     fn decode_whole(&mut self, input: &mut BytesMut) -> Result<Option<Packet>, Error> {
         Ok(match self.version {
             Some(Version::V3) => self.v3.decode(input).map_err(invalid)?.map(|(packet, _)| crate::v3::upgrade(packet)),
+            _ if input[0] >> 4 == PUBLISH => Some(self.decode_publish(input)?),
             _ => self.v5.decode(input).map_err(invalid)?.map(|(packet, _)| packet),
         })
+    }
+
+    /// The library refuses some lawful properties, such as an expiry of zero. No property bears on a reading, so such a
+    /// message is read without them.
+    fn decode_publish(&mut self, input: &mut BytesMut) -> Result<Packet, Error> {
+        let (header, body) = frame_lengths(input)?.unwrap_or_default();
+        let mut frame = input.split_to(header + body);
+        if let Ok(Some((packet, _))) = v5::Codec::default().decode(&mut frame.clone()) {
+            return Ok(packet);
+        }
+        if let Some((v3::Packet::Publish(mut publish), _)) = self.v3.decode(&mut frame).map_err(invalid)?
+            && let Some((length, properties)) = variable_length(&publish.payload)?
+            && length + properties <= publish.payload.len()
+        {
+            publish.payload.advance(length + properties);
+            return Ok(Packet::Publish(publish));
+        }
+        Err(invalid("a message whose properties are longer than it is"))
     }
 
     pub(crate) fn encode(&mut self, packet: Packet, output: &mut BytesMut) -> Result<(), Error> {
@@ -99,14 +118,19 @@ const _: () = assert!(PACKET_BYTES_MAX >> 14 > 0 && PACKET_BYTES_MAX >> 21 == 0,
 
 /// The lengths of the next packet's fixed header and of its body, once the header is there.
 fn frame_lengths(input: &[u8]) -> Result<Option<(usize, usize)>, Error> {
-    let mut body = 0;
-    for (index, byte) in input.iter().skip(1).take(4).enumerate() {
-        body |= usize::from(byte & 0x7F) << (7 * index);
+    Ok(variable_length(input.get(1..).unwrap_or_default())?.map(|(bytes, body)| (1 + bytes, body)))
+}
+
+/// How many bytes a length takes, and the length.
+fn variable_length(input: &[u8]) -> Result<Option<(usize, usize)>, Error> {
+    let mut length = 0;
+    for (index, byte) in input.iter().take(4).enumerate() {
+        length |= usize::from(byte & 0x7F) << (7 * index);
         if byte & 0x80 == 0 {
-            return Ok(Some((index + 2, body)));
+            return Ok(Some((index + 1, length)));
         }
     }
-    if input.len() > 4 { Err(invalid("a packet length of over four bytes")) } else { Ok(None) }
+    if input.len() >= 4 { Err(invalid("a length of over four bytes")) } else { Ok(None) }
 }
 
 fn invalid(cause: impl std::fmt::Display) -> Error {
@@ -142,6 +166,13 @@ mod tests {
             assert!((PAYLOAD_BYTES_MAX + 1..PACKET_BYTES_MAX).contains(&payloads[0].len()));
             assert_eq!(payloads[1..], [&b"next"[..]]);
         }
+    }
+
+    #[test]
+    fn message_that_expires_at_once_is_read() {
+        let mut input = BytesMut::from(&b"\x32\x0d\0\x01t\0\x09\x05\x02\0\0\0\x0042"[..]);
+        let Ok(Some(Packet::Publish(publish))) = codec(Version::V5).decode(&mut input) else { panic!("refused") };
+        assert_eq!((&publish.topic[..], &publish.payload[..]), ("t", &b"42"[..]));
     }
 
     proptest! {

@@ -7,7 +7,7 @@ use bytestring::ByteString;
 use gapless_service::{health, retry::Pauses};
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Client, ClientOptions, Error, Packet};
+use crate::{Client, ClientOptions, Error, Packet, Publish};
 
 /// Messages are written once this much has gathered, or when the caller waits.
 const GATHER_BYTES: usize = 32 << 10;
@@ -23,6 +23,8 @@ pub struct Publisher {
     /// How many of those this connection has sent.
     sent: usize,
     acknowledged: u64,
+    /// How many messages, counted from the first, any connection has sent.
+    ever_sent: u64,
 }
 
 impl Publisher {
@@ -38,6 +40,7 @@ impl Publisher {
             unacknowledged,
             sent: 0,
             acknowledged: 0,
+            ever_sent: 0,
         })
     }
 
@@ -108,8 +111,11 @@ impl Publisher {
         let Some((client, _)) = &mut self.client else { return Ok(()) };
         while self.sent < self.unacknowledged.len().min(client.window().into()) {
             if let Some((topic, payload)) = self.unacknowledged[self.sent].clone() {
-                let id = packet_id(self.acknowledged + self.sent as u64);
-                client.queue(Packet::Publish(crate::publish(topic, payload, Some(id)).into()))?;
+                let count = self.acknowledged + self.sent as u64;
+                let publish =
+                    Publish { dup: count < self.ever_sent, ..crate::publish(topic, payload, Some(packet_id(count))) };
+                client.queue(Packet::Publish(publish.into()))?;
+                self.ever_sent = self.ever_sent.max(count + 1);
             }
             self.sent += 1;
         }

@@ -21,7 +21,13 @@ pub async fn when<T, E: Display, F: Future<Output = Result<T, E>>>(
     passing: impl FnMut(&E) -> bool,
     step: impl FnMut() -> F,
 ) -> Result<T, E> {
-    let outcome = step.retry(backoff()).when(passing).notify(|error, _| health::fails(part, error)).await;
+    let mut retrying = None;
+    let failed = |error: &E, _| {
+        retrying.get_or_insert_with(|| health::Retrying::new(part));
+        health::fails(part, error);
+    };
+    let outcome = step.retry(backoff()).when(passing).notify(failed).await;
+    drop(retrying);
     outcome.inspect(|_| health::works(part))
 }
 

@@ -80,8 +80,8 @@ pub trait Writes: Send + Sync {
     /// Records the keys of readings that are already durable.
     async fn write_keys(&self, runs: Arc<[KeyRun]>, now: Timestamp) -> Result<()>;
 
-    /// Every run of keys in a window.
-    async fn keys(&self, window: &Window) -> Result<Vec<KeyRun>>;
+    /// The runs of keys in a window: all of them, or enough to hold `ids_max` ids.
+    async fn keys(&self, window: &Window, ids_max: usize) -> Result<Vec<KeyRun>>;
 
     /// How far each partition of a group has got.
     async fn progress(&self, group: &str) -> Result<Vec<Progress>>;

@@ -22,3 +22,7 @@ output:
     logged_batch: false
     max_in_flight: 32
     timeout: 20s
+http:
+  address: 127.0.0.1:${PORT}
+metrics:
+  json_api: {}

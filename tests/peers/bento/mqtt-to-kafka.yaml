@@ -15,3 +15,7 @@ output:
     max_in_flight: 8
     max_buffered_records: 100000
     batching: {count: 2000, period: 50ms}
+http:
+  address: 127.0.0.1:${PORT}
+metrics:
+  json_api: {}

@@ -51,9 +51,10 @@ pub(super) async fn run(
             }
         }
         summary.replayed += replayed.len();
-        summary.readings += batch.readings.len();
-        if !summary.dry_run {
-            ingest.write(batch, Trust::Nothing, Timestamp::now()).await;
+        if summary.dry_run {
+            summary.readings += batch.readings.len();
+        } else {
+            summary.readings += ingest.write(batch, Trust::Nothing, Timestamp::now()).await;
             ingest.write_keys(Timestamp::now()).await;
             store.set_status(replayed, Status::Replayed).await?;
         }

@@ -47,7 +47,7 @@ CREATE TABLE IF NOT EXISTS offsets (
 );
 
 CREATE TABLE IF NOT EXISTS quarantine (
-    minute timestamp,
+    slot timestamp,
     id blob,
     status text,
     topic text,
@@ -61,10 +61,10 @@ CREATE TABLE IF NOT EXISTS quarantine (
     epoch bigint,
     sequence_no bigint,
     payload blob,
-    PRIMARY KEY (minute, id)
+    PRIMARY KEY (slot, id)
 );
 
-CREATE TABLE IF NOT EXISTS quarantine_minutes (day timestamp, minute timestamp, PRIMARY KEY (day, minute));
+CREATE TABLE IF NOT EXISTS quarantine_slots (day timestamp, slot timestamp, PRIMARY KEY (day, slot));
 
 CREATE TABLE IF NOT EXISTS migrations (version int PRIMARY KEY);
 

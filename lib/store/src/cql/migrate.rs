@@ -2,6 +2,10 @@
 
 use gapless_model::Timestamp;
 use itertools::Itertools;
+use scylla::{
+    policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy},
+    statement::Statement,
+};
 use tracing::{info, warn};
 
 use super::{Cql, each_row};
@@ -10,9 +14,9 @@ use crate::{Result, StoreError, StoreSettings};
 const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/cql/1.cql")];
 const REPLICAS: usize = 3;
 
-pub(super) async fn migrate(cql: &Cql, settings: &StoreSettings) -> Result<()> {
+pub(super) async fn migrate(cql: &Cql, nodes_named: usize, settings: &StoreSettings) -> Result<()> {
     let bucket = settings.bucket_seconds()?;
-    apply_missing(cql).await.map_err(|error| match error {
+    apply_missing(cql, nodes_named).await.map_err(|error| match error {
         StoreError::Unusable(cause) => StoreError::Unusable(format!(
             "cannot make or migrate the keyspace {}: {cause}; see docs/operations.md for making it beforehand",
             cql.keyspace
@@ -29,27 +33,33 @@ pub(super) async fn migrate(cql: &Cql, settings: &StoreSettings) -> Result<()> {
     Ok(())
 }
 
-async fn apply_missing(cql: &Cql) -> Result<()> {
+async fn apply_missing(cql: &Cql, nodes_named: usize) -> Result<()> {
     let version = version(cql).await?;
     if version == MIGRATIONS.len() {
         return Ok(());
     }
     if cql.session.get_cluster_state().get_keyspace(&cql.keyspace).is_none() {
-        create_keyspace(cql).await?;
+        create_keyspace(cql, nodes_named).await?;
     }
     cql.session.use_keyspace(&cql.keyspace, false).await.map_err(|error| StoreError::Unavailable(error.to_string()))?;
     for (index, migration) in MIGRATIONS.iter().enumerate().skip(version) {
         info!(keyspace = cql.keyspace, version = index + 1, "migrating");
         for statement in migration.split(';').filter(|statement| !statement.trim().is_empty()) {
-            cql.session.query_unpaged(statement, ()).await?;
+            change_schema(cql, statement).await?;
         }
     }
     Ok(())
 }
 
-async fn create_keyspace(cql: &Cql) -> Result<()> {
+async fn create_keyspace(cql: &Cql, nodes_named: usize) -> Result<()> {
     let cluster = cql.session.get_cluster_state();
     let nodes = cluster.get_nodes_info().iter().filter_map(|node| node.datacenter.as_deref()).counts();
+    let (joined, named) = (nodes.values().sum::<usize>(), nodes_named.min(REPLICAS));
+    if joined < named {
+        let cause =
+            format!("{joined} of the {named} nodes that --scylla names have joined, too few to replicate a keyspace");
+        return Err(StoreError::Unavailable(cause));
+    }
     if nodes.values().any(|count| *count < REPLICAS) {
         warn!("with under three nodes, a power cut keeps acknowledged writes only under commitlog_sync: batch");
     }
@@ -59,7 +69,17 @@ async fn create_keyspace(cql: &Cql) -> Result<()> {
         cql.keyspace,
         nodes.iter().map(factor).sorted().join(", ")
     );
-    cql.session.query_unpaged(create, ()).await?;
+    change_schema(cql, &create).await
+}
+
+/// Every consumer asks the same node. Through two at once, Cassandra can give one table two identities.
+async fn change_schema(cql: &Cql, text: &str) -> Result<()> {
+    let (cluster, mut statement) = (cql.session.get_cluster_state(), Statement::new(text));
+    let first = cluster.get_nodes_info().iter().filter(|node| node.is_connected()).map(|node| node.host_id).min();
+    statement.set_load_balancing_policy(
+        first.map(|id| SingleTargetLoadBalancingPolicy::new(NodeIdentifier::HostId(id), None)),
+    );
+    cql.session.query_unpaged(statement, ()).await?;
     Ok(())
 }
 

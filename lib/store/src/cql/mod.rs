@@ -43,7 +43,7 @@ impl CqlStore {
     /// Connects, and makes or migrates the keyspace if need be.
     pub async fn create(settings: &CqlSettings, store: &StoreSettings) -> Result<Self> {
         let cql = Cql::connect(settings).await?;
-        migrate::migrate(&cql, store).await?;
+        migrate::migrate(&cql, settings.hosts.split(',').count(), store).await?;
         Self::with(cql, store).await
     }
 

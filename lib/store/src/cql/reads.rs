@@ -10,7 +10,7 @@ use scylla::value::CqlTimestamp;
 use super::{
     CqlStore, each_row,
     rows::{self, SELECT_READINGS, join_time, split_time},
-    writes::{DAY, MINUTE},
+    writes::{DAY, SLOT},
 };
 use crate::{Pages, Quarantine, QuarantineEntry, Reads, Result, Status, StoreError, quarantine::QuarantineRow};
 
@@ -78,19 +78,19 @@ impl CqlStore {
         Ok(None)
     }
 
-    async fn quarantine_minutes(self, from: Timestamp, to: Timestamp) -> Result<Vec<i64>> {
+    async fn quarantine_slots(self, from: Timestamp, to: Timestamp) -> Result<Vec<i64>> {
         let within = |width| from.floor(width).millis()..=to.millis();
-        let days = self.cql.select::<(CqlTimestamp,)>("SELECT DISTINCT day FROM $.quarantine_minutes", ());
-        let mut minutes = vec![];
+        let days = self.cql.select::<(CqlTimestamp,)>("SELECT DISTINCT day FROM $.quarantine_slots", ());
+        let mut slots = vec![];
         for (day,) in days.try_collect::<Vec<_>>().await? {
             if within(DAY).contains(&day.0) {
-                let listed = self.cql.select("SELECT minute FROM $.quarantine_minutes WHERE day = ?", (day,));
-                minutes.extend(listed.map_ok(|(minute,): (CqlTimestamp,)| minute.0).try_collect::<Vec<_>>().await?);
+                let listed = self.cql.select("SELECT slot FROM $.quarantine_slots WHERE day = ?", (day,));
+                slots.extend(listed.map_ok(|(slot,): (CqlTimestamp,)| slot.0).try_collect::<Vec<_>>().await?);
             }
         }
-        minutes.retain(|minute| within(MINUTE).contains(minute));
-        minutes.sort_unstable();
-        Ok(minutes)
+        slots.retain(|slot| within(SLOT).contains(slot));
+        slots.sort_unstable();
+        Ok(slots)
     }
 }
 
@@ -98,22 +98,22 @@ impl CqlStore {
 impl Quarantine for CqlStore {
     fn quarantined(&self, first: QuarantineId, last: QuarantineId) -> Pages<QuarantineEntry> {
         let select = "SELECT status, topic, arrived_ns, nonce, reason, cause, action, device, gateway, epoch, \
-                      sequence_no, payload FROM $.quarantine WHERE minute = ? AND id >= ? AND id <= ?";
+                      sequence_no, payload FROM $.quarantine WHERE slot = ? AND id >= ? AND id <= ?";
         let cql = self.cql.clone();
-        let items_in = move |minute| {
-            cql.pages(select, (CqlTimestamp(minute), first.0, last.0), ITEMS_A_PAGE, |page| {
+        let items_in = move |slot| {
+            cql.pages(select, (CqlTimestamp(slot), first.0, last.0), ITEMS_A_PAGE, |page| {
                 each_row(page, |row: QuarantineRow| row.try_into())
             })
         };
-        let minutes = self.clone().quarantine_minutes(first.arrived_at(), last.arrived_at());
-        minutes.map_ok(|minutes| stream::iter(minutes).flat_map(items_in)).try_flatten_stream().boxed()
+        let slots = self.clone().quarantine_slots(first.arrived_at(), last.arrived_at());
+        slots.map_ok(|slots| stream::iter(slots).flat_map(items_in)).try_flatten_stream().boxed()
     }
 
     async fn set_status(&self, ids: Vec<QuarantineId>, status: Status) -> Result<()> {
         let updates = stream::iter(ids).map(Ok::<_, StoreError>);
         let update = |id: QuarantineId| {
-            let row = (status.as_str(), CqlTimestamp(id.arrived_at().floor(MINUTE).millis()), id.0);
-            self.cql.execute("UPDATE $.quarantine SET status = ? WHERE minute = ? AND id = ?", row)
+            let row = (status.as_str(), CqlTimestamp(id.arrived_at().floor(SLOT).millis()), id.0);
+            self.cql.execute("UPDATE $.quarantine SET status = ? WHERE slot = ? AND id = ?", row)
         };
         updates.try_for_each_concurrent(super::REQUESTS_MAX, update).await
     }

@@ -19,8 +19,11 @@ use super::{
 };
 use crate::{KeyRun, Layout, Progress, Quarantine, Result, Status, Trust, Window, Writes, keys::SequenceRow};
 
-pub(super) const MINUTE: Duration = Duration::from_secs(60);
+/// The time that one partition of quarantine spans, so that a flood of 20,000 a second stays within 100,000 rows.
+pub(super) const SLOT: Duration = Duration::from_secs(5);
 pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
+/// A run may be 64 KiB.
+const RUNS_A_PAGE: i32 = 200;
 /// When this many windows are remembered, all are forgotten, and their index rows are written once more.
 const INDEXED_MAX: usize = 900_000;
 
@@ -55,15 +58,22 @@ impl Writes for CqlStore {
         self.cql.insert(&rows.collect_vec()).await
     }
 
-    async fn keys(&self, window: &Window) -> Result<Vec<KeyRun>> {
+    async fn keys(&self, window: &Window, ids_max: usize) -> Result<Vec<KeyRun>> {
         let select = "SELECT oldest_ns, event_ids, sequences FROM $.event_keys WHERE device = ? AND bucket = ?";
         let (key, window) = ((window.device.to_string(), CqlTimestamp(window.bucket.millis())), window.clone());
-        let pages = self.cql.pages(select, key, 1000, move |page| {
+        let mut pages = self.cql.pages(select, key, RUNS_A_PAGE, move |page| {
             each_row(page, |(oldest, ids, sequences): (i64, &[u8], Option<_>)| {
                 KeyRun::unpack(&window, oldest, ids, sequences.unwrap_or_default())
             })
         });
-        pages.try_concat().await
+        let (mut runs, mut ids) = (vec![], 0);
+        while ids < ids_max
+            && let Some(page) = pages.try_next().await?
+        {
+            ids += page.iter().map(|run| run.ids.len()).sum::<usize>();
+            runs.extend(page);
+        }
+        Ok(runs)
     }
 
     async fn progress(&self, group: &str) -> Result<Vec<Progress>> {
@@ -118,10 +128,10 @@ impl CqlStore {
 
     async fn quarantine(&self, batch: &Batch) -> Result<()> {
         let items = batch.refused.iter().chain(&batch.replayed);
-        let minutes = items.clone().map(|item| item.arrival.at.floor(MINUTE)).unique().collect_vec();
-        for minute in minutes {
-            let key = (CqlTimestamp(minute.floor(DAY).millis()), CqlTimestamp(minute.millis()));
-            self.cql.execute("INSERT INTO $.quarantine_minutes (day, minute) VALUES (?, ?)", key).await?;
+        let slots = items.clone().map(|item| item.arrival.at.floor(SLOT)).unique().collect_vec();
+        for slot in slots {
+            let key = (CqlTimestamp(slot.floor(DAY).millis()), CqlTimestamp(slot.millis()));
+            self.cql.execute("INSERT INTO $.quarantine_slots (day, slot) VALUES (?, ?)", key).await?;
         }
         self.cql.insert(&items.map(QuarantineRow::new).collect_vec()).await?;
         self.set_status(batch.replayed.iter().map(Quarantined::id).collect(), Status::Replayed).await
@@ -193,7 +203,7 @@ impl Insert for KeyRow<'_> {
 #[derive(SerializeRow)]
 #[scylla(flavor = "enforce_order", skip_name_checks)]
 struct QuarantineRow<'a> {
-    minute: CqlTimestamp,
+    slot: CqlTimestamp,
     id: [u8; 16],
     topic: &'a str,
     arrived_ns: i64,
@@ -212,7 +222,7 @@ impl<'a> QuarantineRow<'a> {
     fn new(item: &'a Quarantined) -> Self {
         let (device, origin) = item.origin.as_ref().map(|(device, origin)| (device.as_str(), origin)).unzip();
         Self {
-            minute: CqlTimestamp(item.arrival.at.floor(MINUTE).millis()),
+            slot: CqlTimestamp(item.arrival.at.floor(SLOT).millis()),
             id: item.id().0,
             topic: &item.topic,
             arrived_ns: item.arrival.at.0,
@@ -233,7 +243,7 @@ impl Insert for QuarantineRow<'_> {
     const TABLE: &'static str = "quarantine";
 
     fn partition(&self) -> (&str, i64) {
-        ("", self.minute.0)
+        ("", self.slot.0)
     }
 
     fn bytes(&self) -> usize {
@@ -241,7 +251,7 @@ impl Insert for QuarantineRow<'_> {
     }
 
     fn statement(&self) -> String {
-        "INSERT INTO $.quarantine (minute, id, topic, arrived_ns, nonce, reason, cause, action, device, gateway, \
+        "INSERT INTO $.quarantine (slot, id, topic, arrived_ns, nonce, reason, cause, action, device, gateway, \
          epoch, sequence_no, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             .into()
     }

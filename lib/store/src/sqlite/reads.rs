@@ -77,7 +77,7 @@ impl Quarantine for SqliteStore {
                     return Ok((page, Some(row.get("id")?)));
                 }
                 let entry = QuarantineEntry::try_from(QuarantineRow::try_from(row)?)?;
-                bytes += size_of::<QuarantineEntry>() + entry.item.payload.len();
+                bytes += entry.item.memory();
                 page.push(entry);
             }
             Ok((page, None))

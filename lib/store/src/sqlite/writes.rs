@@ -51,7 +51,7 @@ impl Writes for SqliteStore {
         .await
     }
 
-    async fn keys(&self, window: &Window) -> Result<Vec<KeyRun>> {
+    async fn keys(&self, window: &Window, ids_max: usize) -> Result<Vec<KeyRun>> {
         let window = window.clone();
         self.read(move |connection| {
             let mut select = connection.prepare_cached(
@@ -62,7 +62,13 @@ impl Writes for SqliteStore {
                 let (oldest, ids, sequences): (i64, Vec<u8>, String) = row.try_into()?;
                 KeyRun::unpack(&window, oldest, &ids, values::json(&sequences)?)
             })?;
-            runs.collect()
+            let mut ids = 0;
+            runs.take_while(|run| {
+                let has_room = ids < ids_max;
+                ids += run.as_ref().map_or(0, |run| run.ids.len());
+                has_room
+            })
+            .collect()
         })
         .await
     }
