@@ -97,3 +97,15 @@ fn decode_prints_readings_and_names_each_refused_row() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+#[cfg(feature = "cluster")]
+fn every_key_in_the_manual_is_accepted() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    let example = include_str!("../../docs/configuration.md").split("```").nth(1).expect("an example");
+    std::fs::write(directory.path().join("all.toml"), example.trim_start_matches("toml").replace("\n# ", "\n"))?;
+    std::fs::write(directory.path().join("devices.toml"), "[[device]]\nid = 'a'")?;
+    let (status, stdout, stderr) = shell(directory.path(), "echo 1 | gapless decode --topic a --config all.toml")?;
+    assert!(status == Some(0) && stdout.contains(r#""values":{"value":1}"#), "{stderr}");
+    Ok(())
+}

@@ -1,6 +1,9 @@
 //! The bytes ahead of a datum that name its schema.
 
-use apache_avro::headers::{HeaderBuilder, RabinFingerprintHeader};
+use apache_avro::{
+    Schema,
+    headers::{HeaderBuilder, RabinFingerprintHeader},
+};
 
 use crate::Kind;
 
@@ -27,7 +30,14 @@ impl<'a> Frame<'a> {
     pub fn prefix(kind: Kind, schema_id: Option<u32>) -> Vec<u8> {
         match schema_id {
             Some(id) => [&[0], &id.to_be_bytes()[..]].concat(),
-            None => RabinFingerprintHeader::from_schema(kind.codec().schema).build_header(),
+            None => {
+                // The library's canonical form leaves a logical type wrapped in an object, against the specification, and
+                // other readers would not know the fingerprint.
+                let plain =
+                    kind.schema_text().replace(r#"{"type": "long", "logicalType": "timestamp-nanos"}"#, r#""long""#);
+                RabinFingerprintHeader::from_schema(&Schema::parse_str(&plain).expect("our schema is valid"))
+                    .build_header()
+            }
         }
     }
 }
