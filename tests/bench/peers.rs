@@ -39,8 +39,12 @@ pub(crate) async fn bento(pipeline: &Pipeline, file: &str, variables: &[(&str, &
     let (mut command, port) = (command("bento", pipeline), free_port());
     command.args(["-c", file]).env("PORT", port.to_string());
     command.envs(variables.iter().copied());
-    let process = Process::start(command, port);
-    until("Bento is ready", async || process.get("/ready").filter(|(status, _)| *status == 200)).await;
+    let mut process = Process::start(command, port);
+let is_ready = async || {
+assert!(process.is_running(), "Bento has ended");
+process.get("/ready").filter(|(status, _)| *status == 200)
+};
+until("Bento is ready", is_ready).await;
     process
 }
 
@@ -73,7 +77,7 @@ pub(crate) async fn bento_to_cql(
         Json::FromTelegraf => ("this.tags.device", "this.timestamp.int64()", "this.fields.values_"),
     };
     let values = VALUE_NAMES.map(|name| format!("{values}{name}.float64()")).join(", ");
-    let arguments = format!("let t = {millis}\n      root = [{device}, $t - $t % 3600000, $t, {values}]");
+    let arguments = format!("let t = {millis}\nroot = [{device}, $t - $t % 3600000, $t, {values}]");
     let processors =
         if dedup { r#"[{dedupe: {cache: seen, key: "${! this.device }${! this.collected_at }"}}]"# } else { "[]" };
     Ok(bento(pipeline, "kafka-to-cql.yaml", &[("ARGUMENTS", &arguments), ("PROCESSORS", processors)]).await)

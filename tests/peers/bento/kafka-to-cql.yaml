@@ -17,8 +17,7 @@ output:
     query: >-
       INSERT INTO ${NAME}.readings (device, bucket, collected_at, gearbox_temp, pitch, power_kw, rpm, wind_speed)
       VALUES (?, ?, ?, ?, ?, ?, ?, ?)
-    args_mapping: |
-      ${ARGUMENTS}
+    args_mapping: "${ARGUMENTS}"
     logged_batch: false
     max_in_flight: 32
     timeout: 20s
