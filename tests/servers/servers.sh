@@ -60,6 +60,8 @@ rpc_address: 127.0.0.1
 storage_port: $((7000 + offset))
 native_transport_port: $port
 auto_snapshot: false
+# Until Java has compiled it, it is too slow for its own two seconds.
+write_request_timeout: 15s
 commitlog_sync: $sync
 seed_provider:
   - class_name: org.apache.cassandra.locator.SimpleSeedProvider
