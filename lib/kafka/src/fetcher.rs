@@ -17,7 +17,7 @@ use tracing::debug;
 use crate::{Error, KafkaSettings};
 
 /// Fetched and not yet stored, for each partition.
-const BUFFERED_BYTES_MAX: u32 = 4 << 20;
+const BUFFERED_BYTES_MAX: u32 = 6 << 20;
 /// A partition that has had no room for this long is paused, so that it holds up no other. Pausing at once would be
 /// slow, since it throws away what has been fetched ahead.
 const STUCK: Duration = Duration::from_secs(2);

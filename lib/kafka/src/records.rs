@@ -9,8 +9,9 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::{Partition, RegistryUrl, fetcher::Chunk};
 
-/// The size of a batch for the store, when there is a backlog.
-const BATCH_BYTES: usize = 512 << 10;
+/// The size of a batch for the store, when there is a backlog. In a large fleet it then holds several readings of each
+/// device, which cost the store far less together than apart.
+const BATCH_BYTES: usize = 2560 << 10;
 
 /// The registry's answers. They expire, since an id that is unknown now may be registered later.
 pub(crate) struct Schemas {
