@@ -5,6 +5,7 @@
 //! - Any other record is resolved from its writer's schema.
 
 mod frame;
+mod heartbeat;
 mod quarantined;
 mod reading;
 
@@ -12,7 +13,7 @@ use std::sync::LazyLock;
 
 use apache_avro::{Schema, reader::datum::GenericDatumReader, writer::datum::GenericDatumWriter};
 use compact_str::CompactString;
-use gapless_model::{Batch, Origin, Quarantined, Reading, Reason, Refusal, Timestamp};
+use gapless_model::{Batch, Origin, Quarantined, Reading, Reason, Refusal, Report, Timestamp};
 
 pub use frame::Frame;
 
@@ -26,6 +27,8 @@ pub enum Kind {
     Reading,
     /// `quarantined.avsc`.
     Quarantined,
+    /// `heartbeat.avsc`.
+    Heartbeat,
 }
 
 struct Codec {
@@ -34,9 +37,9 @@ struct Codec {
     reader: GenericDatumReader<'static>,
 }
 
-static CODECS: LazyLock<[Codec; 2]> = LazyLock::new(|| {
+static CODECS: LazyLock<[Codec; 3]> = LazyLock::new(|| {
     apache_avro::util::max_allocation_bytes(ALLOCATION_BYTES_MAX);
-    [Kind::Reading, Kind::Quarantined].map(|kind| {
+    [Kind::Reading, Kind::Quarantined, Kind::Heartbeat].map(|kind| {
         let schema = Box::leak(Box::new(Schema::parse_str(kind.schema_text()).expect("our schema is valid")));
         let writer = GenericDatumWriter::builder(schema).build().expect("our schema resolves");
         Codec { schema, writer, reader: GenericDatumReader::builder(schema).build().expect("our schema resolves") }
@@ -58,6 +61,8 @@ pub enum Record {
     Refused(Quarantined),
     /// A quarantined message whose readings have been sent on since.
     Replayed(Quarantined),
+    /// A gateway's heartbeat.
+    Report(Report),
 }
 
 impl Record {
@@ -67,6 +72,7 @@ impl Record {
             Self::Reading(reading) => batch.readings.push(reading),
             Self::Refused(item) => batch.refused.push(item),
             Self::Replayed(item) => batch.replayed.push(item),
+            Self::Report(report) => batch.reports.push(report),
         }
     }
 
@@ -74,6 +80,7 @@ impl Record {
         match self {
             Self::Reading(reading) => reading.id().0,
             Self::Refused(item) | Self::Replayed(item) => item.id().0,
+            Self::Report(report) => report.id().0,
         }
     }
 }
@@ -95,6 +102,7 @@ impl Kind {
         match self {
             Self::Reading => include_str!("../reading.avsc"),
             Self::Quarantined => include_str!("../quarantined.avsc"),
+            Self::Heartbeat => include_str!("../heartbeat.avsc"),
         }
     }
 
@@ -132,6 +140,7 @@ impl Kind {
         match self {
             Self::Reading => reading::parse(datum, logged_at),
             Self::Quarantined => quarantined::parse(datum),
+            Self::Heartbeat => heartbeat::parse(datum),
         }
     }
 
@@ -140,6 +149,7 @@ impl Kind {
     }
 }
 
+pub use heartbeat::write_report;
 pub use quarantined::write_quarantined;
 pub use reading::write_reading;
 

@@ -28,7 +28,7 @@ pub fn write_reading(reading: &Reading, out: &mut Vec<u8>) {
         Some(reading.time_source).filter(|source| *source != TimeSource::Source).map(TimeSource::as_str),
         reading.possible_repeat,
         reading.message_id(),
-        reading.origin.as_ref().map(origin_parts),
+        reading.origin.as_ref().map(origin_parts).map(|(gateway, epoch, n)| (gateway, epoch, n, reading.always_write)),
         Bytes::new(&id.0),
     );
     Kind::Reading.codec().writer.write_ser(out, &record).expect("a reading fits its schema");
@@ -46,7 +46,7 @@ type Layout = (
     Option<CompactString>,
     bool,
     Option<CompactString>,
-    Option<(CompactString, i64, i64)>,
+    Option<(CompactString, i64, i64, bool)>,
     ByteBuf,
 );
 
@@ -76,7 +76,9 @@ fn build(layout: Layout, logged_at: Timestamp) -> Result<Reading, Refusal> {
     let mut reading = Reading::new(device.parse()?, collected_at, fields, id, received_at)?;
     reading.time_source = source.map_or(Ok(TimeSource::Source), |word| word.parse())?;
     reading.possible_repeat = repeat;
-    reading.origin = origin.map(origin_from).transpose()?;
+    if let Some((gateway, epoch, sequence_no, always_write)) = origin {
+        (reading.origin, reading.always_write) = (Some(origin_from((gateway, epoch, sequence_no))?), always_write);
+    }
     Ok(reading)
 }
 

@@ -5,7 +5,7 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use gapless_model::{Message, PAYLOAD_BYTES_MAX, Refusal};
+use gapless_model::{Message, PAYLOAD_BYTES_MAX, Reading, Refusal};
 
 use crate::{
     Decoded, Mapping, MappingError, Register,
@@ -54,6 +54,12 @@ impl Decoder {
         mapping::filters(self.routes.iter().flat_map(|route| &route.topics))
     }
 
+    /// Checks a reading that was decoded elsewhere, as one that is decoded here would be.
+    pub fn check(&self, reading: &Reading) -> Result<(), Refusal> {
+        reading.collected_at().plausible_at(reading.received_at)?;
+        self.register.as_ref().map_or(Ok(()), |register| register.check(reading))
+    }
+
     /// Appends what the message holds to `out`.
     pub fn decode(&self, message: &Message<'_>, out: &mut Decoded) {
         let mut output = Output::new(message, self.register.as_deref(), out);
@@ -80,7 +86,7 @@ impl Decoder {
         {
             return Choice::Native { device };
         }
-        if topic.starts_with('$') || topic.starts_with("gapless/downlink/") {
+        if topic.starts_with('$') || topic.starts_with("gapless/downlink/") || topic.starts_with("gapless/uplink/") {
             return Choice::Ignored;
         }
         // Sources such as Telegraf use the same topics for JSON and for line protocol, so the payload breaks a tie.

@@ -47,7 +47,7 @@ struct Held {
 }
 
 pub(crate) struct Membership {
-    readings_topic: String,
+    kinds: BTreeMap<String, Kind>,
     shared: Arc<Shared>,
     work: Work,
     stop: CancellationToken,
@@ -59,7 +59,7 @@ pub(crate) struct Membership {
 /// This process's place in the consumer group.
 pub struct Group {
     member: Arc<BaseConsumer<Membership>>,
-    topics: [String; 2],
+    topics: [String; KINDS.len()],
 }
 
 impl Group {
@@ -71,7 +71,7 @@ impl Group {
     ) -> Result<Self, Error> {
         ensure_topics(settings).await?;
         let membership = Membership {
-            readings_topic: settings.topic_of(Kind::Reading),
+            kinds: KINDS.map(|kind| (settings.topic_of(kind), kind)).into(),
             shared: Arc::new(Shared {
                 fetcher: fetcher::spawn(settings)?,
                 schemas: Schemas::new(settings.registry.clone()),
@@ -87,7 +87,7 @@ impl Group {
         Ok(Self { member, topics: KINDS.map(|kind| settings.topic_of(kind)) })
     }
 
-    /// For every partition of both topics, the offset of the first record written at or after this time.
+    /// For every partition of our topics, the offset of the first record written at or after this time.
     /// A partition with no such record gives its end.
     pub async fn offsets_at(&self, time: Timestamp) -> Result<Vec<(String, i32, i64)>, Error> {
         let (member, topics) = (self.member.clone(), self.topics.clone());
@@ -114,7 +114,7 @@ impl Group {
 
     /// Takes part in the group until told to stop, then hands its partitions over and leaves.
     pub async fn run(self) -> Result<(), Error> {
-        self.member.subscribe(&[&self.topics[0], &self.topics[1]])?;
+        self.member.subscribe(&self.topics.each_ref().map(String::as_str))?;
         let member = self.member.clone();
         let polling = blocking(move || {
             while !member.context().stop.is_cancelled() {
@@ -180,7 +180,7 @@ impl Membership {
             topic: topic.into(),
             number,
             revoked: revoked.clone(),
-            kind: if topic == self.readings_topic { Kind::Reading } else { Kind::Quarantined },
+            kind: self.kinds[topic],
             position: position.clone(),
             shared: self.shared.clone(),
             member,

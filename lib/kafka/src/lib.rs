@@ -1,5 +1,6 @@
 //! Kafka and the schema registry, set up so that no promise breaks.
 
+mod downlink;
 mod fetcher;
 mod group;
 mod lag;
@@ -12,6 +13,7 @@ mod topics;
 
 use std::time::Duration;
 
+pub use downlink::{KafkaDownlink, follow_downlink};
 pub use gapless_schemas::Kind;
 pub use group::Group;
 pub use partition::Partition;
@@ -23,7 +25,7 @@ pub use topics::ensure_topics;
 
 /// How long one question to a broker may take.
 const PATIENCE: Duration = Duration::from_secs(5);
-const KINDS: [Kind; 2] = [Kind::Reading, Kind::Quarantined];
+const KINDS: [Kind; 3] = [Kind::Reading, Kind::Quarantined, Kind::Heartbeat];
 
 /// Why Kafka or the registry did not do as asked.
 #[derive(Debug, thiserror::Error)]

@@ -1,10 +1,10 @@
 //! The `[kafka]` table of the configuration, and the librdkafka properties that follow from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rdkafka::ClientConfig;
 
-use crate::{Error, Kind, RegistryUrl};
+use crate::{Error, KINDS, Kind, RegistryUrl};
 
 /// Kafka's own default limit on a batch of records. Ours are sized to fit it.
 pub(crate) const RECORD_BYTES_MAX: usize = 1_048_588;
@@ -59,6 +59,10 @@ pub struct KafkaSettings {
     pub topic: String,
     /// The topic of refused messages. By default, `topic` followed by `.quarantine`.
     pub quarantine_topic: Option<String>,
+    /// The topic of gateways' heartbeats. By default, `topic` followed by `.heartbeats`.
+    pub heartbeat_topic: Option<String>,
+    /// The topic of receipts. By default, `topic` followed by `.downlink`.
+    pub downlink_topic: Option<String>,
     /// The consumer group.
     pub group: String,
     /// For a topic of readings that we make.
@@ -78,9 +82,19 @@ pub enum Property {
 
 impl Default for KafkaSettings {
     fn default() -> Self {
-        let (hosts, registry, quarantine_topic, properties) = Default::default();
+        let (hosts, registry, quarantine_topic, heartbeat_topic, downlink_topic, properties) = Default::default();
         let (topic, group) = ("gapless.readings".into(), "gapless".into());
-        Self { hosts, registry, topic, quarantine_topic, group, partitions: 12, properties }
+        Self {
+            hosts,
+            registry,
+            topic,
+            quarantine_topic,
+            heartbeat_topic,
+            downlink_topic,
+            group,
+            partitions: 12,
+            properties,
+        }
     }
 }
 
@@ -90,7 +104,12 @@ impl KafkaSettings {
         match kind {
             Kind::Reading => self.topic.clone(),
             Kind::Quarantined => self.quarantine_topic.clone().unwrap_or_else(|| format!("{}.quarantine", self.topic)),
+            Kind::Heartbeat => self.heartbeat_topic.clone().unwrap_or_else(|| format!("{}.heartbeats", self.topic)),
         }
+    }
+
+    pub(crate) fn downlink_topic(&self) -> String {
+        self.downlink_topic.clone().unwrap_or_else(|| format!("{}.downlink", self.topic))
     }
 
     /// Finds a wrong setting before any server is waited for.
@@ -101,8 +120,11 @@ impl KafkaSettings {
 
     /// One set for producers and consumers alike; each takes what concerns it.
     pub(crate) fn client_config(&self) -> Result<ClientConfig, Error> {
-        if self.topic_of(Kind::Reading) == self.topic_of(Kind::Quarantined) {
-            return Err(Error::Unusable("kafka.topic and kafka.quarantine_topic must differ".into()));
+        let topics: BTreeSet<_> =
+            KINDS.iter().map(|kind| self.topic_of(*kind)).chain([self.downlink_topic()]).collect();
+        if topics.len() <= KINDS.len() {
+            let names = "kafka.topic, kafka.quarantine_topic, kafka.heartbeat_topic and kafka.downlink_topic";
+            return Err(Error::Unusable(format!("{names} must differ")));
         }
         let mut config = ClientConfig::new();
         config.extend(TUNED.map(|(name, value)| (name.to_owned(), value.to_owned())));

@@ -22,11 +22,12 @@ use crate::{Error, KafkaSettings, PATIENCE, blocking, ensure_topics};
 const UNCONFIRMED_BYTES_MAX: u32 = 64 << 20;
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Writes readings and quarantined items to their topics.
+/// Writes readings, quarantined items and heartbeats to their topics.
 pub struct KafkaSink {
     producer: ThreadedProducer<Reports>,
     readings: Destination,
     quarantine: Destination,
+    heartbeats: Destination,
     budget: Budget,
     confirmed_at: Arc<parking_lot::Mutex<Instant>>,
 }
@@ -93,6 +94,7 @@ impl KafkaSink {
         Ok(Arc::new(Self {
             readings: destination(Kind::Reading).await?,
             quarantine: destination(Kind::Quarantined).await?,
+            heartbeats: destination(Kind::Heartbeat).await?,
             producer: settings.client_config()?.create_with_context(Reports)?,
             budget: Budget::new(UNCONFIRMED_BYTES_MAX),
             confirmed_at: Arc::new(Instant::now().into()),
@@ -165,6 +167,11 @@ impl Sink for KafkaSink {
                 gapless_schemas::write_quarantined(item, replayed, &mut value);
                 self.send(&self.quarantine, &item.topic, &value, now, &delivery).await;
             }
+        }
+        for report in &batch.reports {
+            value.clone_from(&self.heartbeats.prefix);
+            gapless_schemas::write_report(report, &mut value);
+            self.send(&self.heartbeats, report.gateway.as_str(), &value, now, &delivery).await;
         }
         Box::pin(async move {
             match outcome.await {

@@ -13,30 +13,47 @@ use crate::{Error, KINDS, KafkaSettings, Kind, PATIENCE, blocking, settings::REC
 
 const REPLICAS: usize = 3;
 const QUARANTINE_PARTITIONS_MAX: u16 = 3;
+/// Bridges read the downlink from its end, so nobody wants an old record. Only closed segments are deleted.
+const SHORT_LIVED: [(&str, &str); 2] = [("retention.ms", "600000"), ("segment.ms", "600000")];
+
+/// A topic, and how to make it.
+struct Wanted {
+    topic: String,
+    partitions: u16,
+    settings: &'static [(&'static str, &'static str)],
+}
 
 type Admin = AdminClient<DefaultClientContext>;
 
-/// Returns once both topics exist and can keep the promises. Topics that exist need no right to create.
+/// Returns once the topics exist and can keep the promises. Topics that exist need no right to create.
 pub async fn ensure_topics(settings: &KafkaSettings) -> Result<(), Error> {
     let admin: Arc<Admin> = Arc::new(settings.client_config()?.create()?);
-    for kind in KINDS {
-        gapless_service::retry::when("kafka", Error::is_passing, || ensure(&admin, settings, kind)).await?;
+    let of_kind = |kind| {
+        let partitions = match kind {
+            Kind::Reading => settings.partitions,
+            Kind::Quarantined => settings.partitions.min(QUARANTINE_PARTITIONS_MAX),
+            Kind::Heartbeat => 1,
+        };
+        Wanted { topic: settings.topic_of(kind), partitions, settings: &[] }
+    };
+    let downlink = Wanted { topic: settings.downlink_topic(), partitions: 1, settings: &SHORT_LIVED };
+    for wanted in KINDS.map(of_kind).iter().chain([&downlink]) {
+        gapless_service::retry::when("kafka", Error::is_passing, || ensure(&admin, settings, wanted)).await?;
     }
     Ok(())
 }
 
-async fn ensure(admin: &Arc<Admin>, settings: &KafkaSettings, kind: Kind) -> Result<(), Error> {
-    let topic = settings.topic_of(kind);
-    let (mut fault, brokers) = look_up(admin, settings, &topic).await?;
+async fn ensure(admin: &Arc<Admin>, settings: &KafkaSettings, wanted: &Wanted) -> Result<(), Error> {
+    let topic = &wanted.topic;
+    let (mut fault, brokers) = look_up(admin, settings, topic).await?;
     if fault == Some(RDKafkaErrorCode::UnknownTopicOrPartition) {
-        let most = if kind == Kind::Reading { u16::MAX } else { QUARANTINE_PARTITIONS_MAX };
-        create(admin, &topic, settings.partitions.min(most), brokers.min(REPLICAS)).await?;
+        create(admin, wanted, brokers.min(REPLICAS)).await?;
         // Brokers learn of a topic a moment after the controller has made it.
         tokio::time::sleep(std::time::Duration::from_millis(300)).await;
-        fault = look_up(admin, settings, &topic).await?.0;
+        fault = look_up(admin, settings, topic).await?.0;
     }
     match fault {
-        None => check(admin, &topic).await,
+        None => check(admin, topic).await,
         Some(code @ (RDKafkaErrorCode::TopicAuthorizationFailed | RDKafkaErrorCode::InvalidTopic)) => {
             Err(Error::Unusable(format!("cannot use the topic {topic}: {code}")))
         }
@@ -61,12 +78,13 @@ async fn look_up(
     looked_up.await.map_err(|error| Error::Unavailable(format!("cannot reach Kafka at {}: {error}", settings.hosts)))
 }
 
-async fn create(admin: &Admin, topic: &str, partitions: u16, replicas: usize) -> Result<(), Error> {
-    let record_bytes = RECORD_BYTES_MAX.to_string();
+async fn create(admin: &Admin, wanted: &Wanted, replicas: usize) -> Result<(), Error> {
+    let (topic, partitions, record_bytes) = (&wanted.topic, wanted.partitions, RECORD_BYTES_MAX.to_string());
     let new = NewTopic::new(topic, partitions.into(), TopicReplication::Fixed(replicas as i32))
         .set("cleanup.policy", "delete")
         .set("max.message.bytes", &record_bytes)
         .set("min.insync.replicas", if replicas == REPLICAS { "2" } else { "1" });
+    let new = wanted.settings.iter().fold(new, |new, (name, value)| new.set(name, value));
     let options = AdminOptions::new().operation_timeout(Some(PATIENCE));
     match admin.create_topics([&new], &options).await?.pop() {
         Some(Ok(_)) => info!(topic, partitions, replicas, "made the topic"),

@@ -1,6 +1,7 @@
 //! The reading, its identity, and the traits between parts. Nothing here does I/O.
 
 mod columns;
+mod gateway;
 mod id;
 mod json;
 mod quarantine;
@@ -9,6 +10,7 @@ mod sink;
 mod time;
 mod value;
 
+pub use gateway::{Downlink, Downward, Report};
 pub use id::{DeviceId, Digest, EventId, GatewayId, QuarantineId};
 pub use quarantine::{Action, Arrival, Message, PAYLOAD_BYTES_MAX, Quarantined, Reason, Refusal};
 pub use reading::{FIELDS_MAX, Field, NAME_BYTES_MAX, Origin, READING_BYTES_MAX, Reading, TimeSource};

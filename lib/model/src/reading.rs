@@ -75,6 +75,9 @@ pub struct Reading {
     pub possible_repeat: bool,
     /// The gateway that collected it, if any.
     pub origin: Option<Origin>,
+    /// Its gateway wants it written even if its key is known, since a row can be lost while its key survives.
+    /// This travels with its origin, and is not stored.
+    pub always_write: bool,
 }
 
 impl Reading {
@@ -106,6 +109,7 @@ impl Reading {
             time_source: TimeSource::Source,
             possible_repeat: false,
             origin: None,
+            always_write: false,
         })
     }
 

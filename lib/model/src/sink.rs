@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 
-use crate::{Quarantined, Reading};
+use crate::{Quarantined, Reading, Report};
 
 /// Records that travel together.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,12 +13,14 @@ pub struct Batch {
     pub refused: Vec<Quarantined>,
     /// Quarantined messages whose readings an earlier batch has made durable since.
     pub replayed: Vec<Quarantined>,
+    /// Gateways' heartbeats.
+    pub reports: Vec<Report>,
 }
 
 impl Batch {
     /// How many records it holds.
     pub fn len(&self) -> usize {
-        self.readings.len() + self.refused.len() + self.replayed.len()
+        self.readings.len() + self.refused.len() + self.replayed.len() + self.reports.len()
     }
 
     /// Whether it holds none.
@@ -31,7 +33,8 @@ impl Batch {
         let readings = self.readings.iter().map(|r| size_of::<Reading>() + size_of_val(r.fields()) + r.bytes());
         let items = self.refused.iter().chain(&self.replayed);
         let items = items.map(|q| size_of::<Quarantined>() + q.payload.len() + q.topic.len() + q.refusal.cause.len());
-        readings.chain(items).sum()
+        let reports = self.reports.iter().map(|report| size_of::<Report>() + report.heartbeat.len());
+        readings.chain(items).chain(reports).sum()
     }
 
     /// Moves another batch's records to the end of this one.
@@ -39,6 +42,7 @@ impl Batch {
         self.readings.append(&mut other.readings);
         self.refused.append(&mut other.refused);
         self.replayed.append(&mut other.replayed);
+        self.reports.append(&mut other.reports);
     }
 }
 

@@ -26,6 +26,11 @@ impl Budget {
         self.free.clone().acquire_many_owned(bytes).await.expect("the semaphore is never closed")
     }
 
+    /// Takes the bytes if they are free now.
+    pub fn try_take(&self, bytes: usize) -> Option<Share> {
+        self.free.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
+    }
+
     /// How many bytes are taken.
     pub fn used(&self) -> usize {
         self.bytes_max as usize - self.free.available_permits()
