@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use compact_str::CompactString;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest as _, Sha256};
 
 use crate::{NAME_BYTES_MAX, Reason, Refusal, Timestamp};
@@ -35,6 +35,12 @@ impl FromStr for DeviceId {
         } else {
             Ok(Self(name.into()))
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for DeviceId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        CompactString::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }
 

@@ -12,7 +12,7 @@ pub const PAYLOAD_BYTES_MAX: usize = 1_000_000;
 const TEXT_BYTES_MAX: usize = 2048;
 
 /// Why something was refused. It is a word and no enum, so that a newer version's reasons pass through unchanged.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Reason(pub CompactString);
 
 impl Reason {
@@ -60,7 +60,7 @@ impl fmt::Display for Reason {
 }
 
 /// A reason code, and the cause in words.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{cause}")]
 pub struct Refusal {
     /// The code.

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{Reason, Refusal};
 
@@ -62,10 +62,11 @@ impl Timestamp {
     }
 
     /// Refuses a time at which a reading that arrived at `arrival` cannot have been taken.
+    /// Nothing is ahead of a clock that was never set, as a gateway's may be.
     pub fn plausible_at(self, arrival: Self) -> Result<Self, Refusal> {
         let fault = if self < Self::EARLIEST_PLAUSIBLE {
             "is before 1990: the device's clock is not set, or the time is in a larger unit than expected"
-        } else if self > arrival.plus(Self::AHEAD_MAX) {
+        } else if arrival >= Self::EARLIEST_PLAUSIBLE && self > arrival.plus(Self::AHEAD_MAX) {
             "is over a day ahead: the device's clock is wrong, or the time is in a smaller unit than expected"
         } else {
             return Ok(self);
@@ -117,6 +118,16 @@ impl fmt::Debug for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_i64(self.0) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        } else {
+            i64::deserialize(deserializer).map(Self)
+        }
     }
 }

@@ -1,0 +1,49 @@
+//! The topics between a gateway and the centre. A gateway's name is one level of them.
+
+use gapless_model::{GatewayId, Refusal};
+
+/// Matches all that gateways send.
+pub const UPLINK_FILTER: &str = "gapless/uplink/+/+";
+
+/// What a topic carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// An [`Uplink`](crate::Uplink), to the centre.
+    Batch,
+    /// A [`Heartbeat`](crate::Heartbeat), to the centre.
+    Heartbeat,
+    /// A [`Receipt`](crate::Receipt), to the gateway.
+    Receipt,
+}
+
+impl Channel {
+    /// This gateway's topic.
+    pub fn of(self, gateway: &GatewayId) -> String {
+        match self {
+            Self::Batch => format!("gapless/uplink/{gateway}/batch"),
+            Self::Heartbeat => format!("gapless/uplink/{gateway}/heartbeat"),
+            Self::Receipt => format!("gapless/downlink/{gateway}/receipt"),
+        }
+    }
+}
+
+/// The gateway and the channel, if the topic is one of ours.
+pub fn parse(topic: &str) -> Option<(GatewayId, Channel)> {
+    let (direction, rest) = topic.strip_prefix("gapless/")?.split_once('/')?;
+    let (name, leaf) = rest.split_once('/')?;
+    let channel = match (direction, leaf) {
+        ("uplink", "batch") => Channel::Batch,
+        ("uplink", "heartbeat") => Channel::Heartbeat,
+        ("downlink", "receipt") => Channel::Receipt,
+        _ => return None,
+    };
+    Some((gateway(name).ok()?, channel))
+}
+
+/// Checks that a name can be a gateway's.
+pub fn gateway(name: &str) -> Result<GatewayId, Refusal> {
+    if name.is_empty() || name.contains(['/', '+', '#']) {
+        return Err(Refusal::malformed(format!("{name:?} cannot name a gateway: it must be a word without /, + or #")));
+    }
+    name.parse()
+}
