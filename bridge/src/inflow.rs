@@ -11,13 +11,14 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
 use gapless_decode::{Decoded, Request};
-use gapless_model::{Arrival, Batch, Message, SinkError, Timestamp};
+use gapless_model::{Arrival, Batch, Message, Quarantined, SinkError, Timestamp};
 use gapless_mqtt::{Packet, Publish, QoS, packets::PublishAck};
 use gapless_service::logs::Throttle;
+use gapless_wire::topic::{self, Channel};
 use metrics::counter;
 use tracing::warn;
 
-use crate::Onward;
+use crate::{Onward, switchboard::Outlet, uplink};
 
 /// What a message costs while it waits, beside its bytes.
 const MESSAGE_OVERHEAD_BYTES: usize = 64;
@@ -29,6 +30,7 @@ type Confirmation = BoxFuture<'static, Result<Vec<Ack>, SinkError>>;
 pub(crate) struct Inflow {
     onward: Onward,
     gathered: Decoded,
+    uplink: uplink::Gathered,
     acks: Vec<Ack>,
     messages: u64,
     gathered_bytes: usize,
@@ -45,6 +47,7 @@ impl Inflow {
         Self {
             onward,
             gathered,
+            uplink: uplink::Gathered::default(),
             acks,
             messages,
             gathered_bytes,
@@ -59,15 +62,28 @@ impl Inflow {
         self.gathered_bytes < self.gathered_bytes_max
     }
 
-    /// `retained` means that a broker replayed the message on subscribe.
-    pub(crate) fn accept(&mut self, publish: &Publish, retained: bool, now: Timestamp) {
+    /// `retained` means that a broker replayed the message on subscribe. A gateway's message draws its downlink to `outlet`.
+    pub(crate) fn accept(&mut self, publish: &Publish, retained: bool, now: Timestamp, outlet: &mut Outlet) {
         // Messages that are read together still get rising stamps, so that those with no time keep their order.
         let behind = self.stamped_at.since(now).as_secs() > 0;
         self.stamped_at = if behind { now } else { now.max(Timestamp(self.stamped_at.0 + 1)) };
-        let arrival = Arrival { at: self.stamped_at, nonce: fastrand::i64(..) };
-        let message =
-            Message { topic: &publish.topic, payload: &publish.payload, arrival, redelivered: publish.dup, retained };
-        self.onward.decoder.decode(&message, &mut self.gathered);
+        let (at, topic, payload) = (self.stamped_at, &publish.topic[..], &publish.payload[..]);
+        match (&self.onward.gateways, topic::parse(topic)) {
+            (Some(gateways), Some((gateway, Channel::Batch))) => {
+                outlet.claim(&gateways.switchboard, &gateway);
+                self.uplink.batch(gateway, publish, at);
+            }
+            // One that a broker has retained would make a silent gateway look alive.
+            (Some(gateways), Some((gateway, Channel::Heartbeat))) if !retained => {
+                outlet.claim(&gateways.switchboard, &gateway);
+                self.uplink.heartbeat(gateway, payload, at, &gateways.switchboard);
+            }
+            _ => {
+                let arrival = Arrival { at, nonce: fastrand::i64(..) };
+                let message = Message { topic, payload, arrival, redelivered: publish.dup, retained };
+                self.onward.decoder.decode(&message, &mut self.gathered);
+            }
+        }
         self.messages += 1;
         self.gathered_bytes += publish.topic.len() + publish.payload.len();
         self.pass(publish);
@@ -127,15 +143,16 @@ impl Inflow {
         report(&decoded, std::mem::take(&mut self.messages));
         self.gathered_bytes = 0;
         let (Decoded { batch, replayed, .. }, acks) = (decoded, std::mem::take(&mut self.acks));
-        let sink = self.onward.sink.clone();
+        let (onward, uplink) = (self.onward.clone(), std::mem::take(&mut self.uplink));
         Box::pin(async move {
-            let durable = if batch.is_empty() { None } else { Some(sink.submit(batch).await) };
+            let durable = if batch.is_empty() { None } else { Some(onward.sink.submit(batch).await) };
+            let from_gateways = uplink.submit(&onward).await;
             let confirmation = async move {
-                if let Some(durable) = durable {
+                for durable in durable.into_iter().chain(from_gateways) {
                     durable.await?;
                 }
                 if !replayed.is_empty() {
-                    sink.submit(Batch { replayed, ..Batch::default() }).await.await?;
+                    onward.sink.submit(Batch { replayed, ..Batch::default() }).await.await?;
                 }
                 Ok(acks)
             };
@@ -145,22 +162,26 @@ impl Inflow {
 }
 
 fn report(decoded: &Decoded, messages: u64) {
-    static REFUSALS: Throttle = Throttle::new();
     static GAPS: Throttle = Throttle::new();
     counter!("gapless_messages_received_total").increment(messages);
     counter!("gapless_readings_received_total").increment(decoded.batch.readings.len() as u64);
     counter!("gapless_messages_ignored_total").increment(decoded.ignored);
-    for item in &decoded.batch.refused {
-        counter!("gapless_messages_refused_total", "reason" => item.refusal.reason.to_string()).increment(1);
-        if REFUSALS.allows() {
-            let (topic, reason, cause) = (&item.topic, &item.refusal.reason, &item.refusal.cause);
-            warn!(topic, %reason, cause, "a message went to quarantine; `gapless quarantine list` shows them all");
-        }
-    }
+    report_refusals(&decoded.batch.refused);
     for gap in &decoded.sequence_gaps {
         counter!("gapless_sparkplug_sequence_gaps_total").increment(1);
         if GAPS.allows() {
             warn!(?gap, "a Sparkplug node's messages are missing");
+        }
+    }
+}
+
+pub(crate) fn report_refusals(refused: &[Quarantined]) {
+    static REFUSALS: Throttle = Throttle::new();
+    for item in refused {
+        counter!("gapless_messages_refused_total", "reason" => item.refusal.reason.to_string()).increment(1);
+        if REFUSALS.allows() {
+            let (topic, reason, cause) = (&item.topic, &item.refusal.reason, &item.refusal.cause);
+            warn!(topic, %reason, cause, "a message went to quarantine; `gapless quarantine list` shows them all");
         }
     }
 }

@@ -4,9 +4,12 @@
 mod broker_drops;
 mod inflow;
 mod listener;
+mod refused;
 mod session;
 mod sessions;
 mod subscriber;
+mod switchboard;
+mod uplink;
 
 use std::sync::Arc;
 
@@ -14,7 +17,10 @@ use gapless_decode::Decoder;
 use gapless_model::Sink;
 
 pub use listener::listen;
+pub use refused::decode_again;
 pub use subscriber::subscribe;
+pub use switchboard::Switchboard;
+pub use uplink::{Gateways, unpack};
 
 /// The path onward.
 #[derive(Clone)]
@@ -23,4 +29,6 @@ pub struct Onward {
     pub decoder: Arc<Decoder>,
     /// Keeps them.
     pub sink: Arc<dyn Sink>,
+    /// With none, as on a gateway itself, uplink messages are passed over.
+    pub gateways: Option<Gateways>,
 }

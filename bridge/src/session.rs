@@ -19,10 +19,13 @@ use crate::{
     Onward,
     inflow::Inflow,
     sessions::{EXPIRY_MAX, Hold, Sessions, State},
+    switchboard::{Outlet, UNSENT_BYTES_MAX},
 };
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const GATHERED_BYTES_MAX: usize = 256 << 10;
+/// Room for two of the largest receipts.
+const DOWNLINK_BYTES_MAX: u32 = 2 << 20;
 const SUBSCRIPTIONS_MAX: usize = 64;
 const FILTER_BYTES_MAX: usize = 1024;
 
@@ -33,11 +36,14 @@ pub(crate) enum Fault {
     Mqtt(#[from] Error),
     #[error(transparent)]
     Sink(#[from] SinkError),
+    #[error("{0:?} may not publish on {1:?}: a gateway's client id is its name, and only the centre writes a downlink")]
+    Forbidden(String, String),
 }
 
 struct Session<'a, S> {
     connection: Connection<S>,
     inflow: Inflow,
+    outlet: Outlet,
     hold: Hold<'a>,
     state: State,
     keep_alive: Duration,
@@ -78,7 +84,8 @@ pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     })))?;
     let (inflow, keep_alive) =
         (Inflow::new(onward, GATHERED_BYTES_MAX), Duration::from_secs(connect.keep_alive.into()));
-    let mut session = Session { connection, inflow, hold, state: resumed.unwrap_or_default(), keep_alive };
+    let (outlet, state) = (Outlet::new(DOWNLINK_BYTES_MAX), resumed.unwrap_or_default());
+    let mut session = Session { connection, inflow, outlet, hold, state, keep_alive };
     let ended = session.run().await;
     session.finish(ended, expiry, stop.is_cancelled()).await
 }
@@ -97,14 +104,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
                 self.handle(packet, now)?;
             }
             for request in self.inflow.take_requests() {
-                if self.state.subscriptions.iter().any(|wanted| filter::matches(wanted, &request.topic)) {
-                    self.connection.queue(Packet::Publish(request.into()))?;
-                }
+                self.send(request)?;
             }
             let listen = self.inflow.has_room();
             tokio::select! {
                 biased;
                 () = self.hold.ended.cancelled() => return Ok(()),
+                message = self.outlet.next(), if self.connection.unsent_bytes() < UNSENT_BYTES_MAX => self.send(message)?,
                 acks = self.inflow.confirmed() => acks?.try_for_each(|ack| self.connection.queue(ack))?,
                 moved = self.connection.exchange(listen) => moved?,
                 _ = ticks.tick(), if !self.keep_alive.is_zero() => match listen {
@@ -115,6 +121,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
                 },
             }
         }
+    }
+
+    fn send(&mut self, message: Publish) -> Result<(), Error> {
+        let wanted = self.state.subscriptions.iter().any(|wanted| filter::matches(wanted, &message.topic));
+        if wanted { self.connection.queue(Packet::Publish(message.into())) } else { Ok(()) }
     }
 
     fn handle(&mut self, packet: Packet, now: Timestamp) -> Result<(), Fault> {
@@ -156,10 +167,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
         if publish.properties.as_ref().is_some_and(|properties| properties.topic_alias.is_some()) {
             return Err(broken("a topic alias, though CONNACK allowed none"));
         }
+        if !may_publish(&self.hold.client_id, &publish.topic) {
+            return Err(Fault::Forbidden(self.hold.client_id.clone(), publish.topic.to_string()));
+        }
         match publish.packet_id.filter(|_| publish.qos == QoS::ExactlyOnce) {
             // Only a marked repeat is passed over: a device that restarts and reuses the id means a new message.
             Some(id) if !self.state.unreleased.insert(id) && publish.dup => self.inflow.pass(publish),
-            _ => self.inflow.accept(publish, false, now),
+            _ => self.inflow.accept(publish, false, now, &mut self.outlet),
         }
         Ok(())
     }
@@ -201,6 +215,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
             _ if self.hold.ended.is_cancelled() => Some(Farewell::SessionTakenOver),
             Err(Fault::Mqtt(Error::Silent)) => Some(Farewell::KeepAliveTimeout),
             Err(Fault::Mqtt(Error::Protocol(_))) => Some(Farewell::ProtocolError),
+            Err(Fault::Forbidden(..)) => Some(Farewell::NotAuthorized),
             _ => None,
         };
         if let Some(reason_code) = farewell {
@@ -213,6 +228,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
             Err(Fault::Mqtt(Error::Closed | Error::Io(_))) | Ok(()) => Ok(drained?),
             fault => fault,
         }
+    }
+}
+
+/// Only the centre speaks on a downlink, and only a gateway on its uplink.
+fn may_publish(client_id: &str, topic: &str) -> bool {
+    match topic.strip_prefix("gapless/uplink/") {
+        Some(rest) => rest.split('/').next() == Some(client_id),
+        None => !topic.starts_with("gapless/downlink/"),
     }
 }
 

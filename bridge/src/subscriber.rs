@@ -8,18 +8,27 @@ use gapless_mqtt::{
     packets::{SubscribeAckReason, Unsubscribe},
 };
 use gapless_service::{health, retry::Pauses};
+use gapless_wire::topic::UPLINK_FILTER;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::{Onward, broker_drops, inflow::Inflow, session::Fault};
+use crate::{
+    Onward, broker_drops,
+    inflow::Inflow,
+    session::Fault,
+    switchboard::{Outlet, UNSENT_BYTES_MAX},
+};
 
 /// Holds a full MQTT 5 window of ordinary messages, so that pings are still read while the sink has no room.
 const GATHERED_BYTES_MAX: usize = 24 << 20;
+/// For all of the broker's gateways together.
+const DOWNLINK_BYTES_MAX: u32 = 16 << 20;
 const EVERYTHING: &str = "#";
 
-/// Takes the messages that match `filters` until `stop`, and reconnects for ever.
-pub async fn subscribe(options: ClientOptions, filters: Vec<String>, onward: Onward, stop: CancellationToken) {
+/// Takes the messages that match `filters`, and all that gateways send, until `stop`, and reconnects for ever.
+pub async fn subscribe(options: ClientOptions, mut filters: Vec<String>, onward: Onward, stop: CancellationToken) {
+    filters.extend(onward.gateways.is_some().then(|| UPLINK_FILTER.into()));
     let _watch = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(broker_drops::watch(options.clone())));
     let mut pauses = Pauses::default();
     while let Some(connected) = stop.run_until_cancelled(Client::connect(&options)).await {
@@ -67,6 +76,7 @@ async fn take(
         }))?;
     }
     let widened = subscribed.iter().any(|filter| !filters.contains(filter));
+    let mut outlet = Outlet::new(DOWNLINK_BYTES_MAX);
     loop {
         let now = Timestamp::now();
         while let Some(packet) = client.next_packet()? {
@@ -77,7 +87,7 @@ async fn take(
                 Packet::Publish(publish) if widened && !filters.iter().any(|f| filter::matches(f, &publish.topic)) => {
                     inflow.pass(&publish);
                 }
-                Packet::Publish(publish) => inflow.accept(&publish, publish.retain, now),
+                Packet::Publish(publish) => inflow.accept(&publish, publish.retain, now, &mut outlet),
                 Packet::SubscribeAck(ack) => {
                     info!(filters = ?subscribed, version = ?client.version(), "subscribed");
                     if ack.status.contains(&SubscribeAckReason::GrantedQos0) {
@@ -93,6 +103,9 @@ async fn take(
         tokio::select! {
             biased;
             () = stop.cancelled() => return Ok(()),
+            message = outlet.next(), if client.unsent_bytes() < UNSENT_BYTES_MAX => {
+                client.queue(Packet::Publish(message.into()))?;
+            }
             acks = inflow.confirmed() => acks?.try_for_each(|ack| client.queue(ack))?,
             moved = client.exchange(listen) => moved?,
         }

@@ -2,9 +2,9 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use gapless_bridge::Onward;
+use gapless_bridge::{Gateways, Onward};
 use gapless_decode::Decoder;
-use gapless_model::Sink;
+use gapless_model::{Downlink, Sink};
 use gapless_mqtt::{BrokerUrl, ClientOptions, filter};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -68,6 +68,7 @@ pub(crate) struct IntakeArgs {
 /// The ways in, checked and bound, and waiting for a sink.
 pub(crate) struct Intake {
     decoder: Arc<Decoder>,
+    gateways: Gateways,
     listener: Option<TcpListener>,
     subscription: Option<(ClientOptions, Vec<String>)>,
 }
@@ -87,14 +88,21 @@ impl IntakeArgs {
             address.is_some() || subscription.is_some(),
             "give --mqtt ADDR to listen, or --broker URL to subscribe"
         );
-        Ok(Intake { decoder, listener: address.map(|address| bind(address, "--mqtt")).transpose()?, subscription })
+        let listener = address.map(|address| bind(address, "--mqtt")).transpose()?;
+        Ok(Intake { decoder, gateways: Gateways::default(), listener, subscription })
     }
 }
 
 impl Intake {
+    /// The way to the gateways that come in here.
+    pub(crate) fn downlink(&self) -> Arc<dyn Downlink> {
+        Arc::new(self.gateways.switchboard.clone())
+    }
+
     /// Runs until `stop`, and until all that came in has reached the sink.
     pub(crate) async fn run(self, sink: Arc<dyn Sink>, stop: CancellationToken) -> anyhow::Result<()> {
-        let (onward, mut ways) = (Onward { decoder: self.decoder, sink }, tokio::task::JoinSet::new());
+        let onward = Onward { decoder: self.decoder, sink, gateways: Some(self.gateways) };
+        let mut ways = tokio::task::JoinSet::new();
         if let Some(listener) = self.listener {
             let address = listener.local_addr()?;
             info!("listening for MQTT on {address}");

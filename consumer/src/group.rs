@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gapless_kafka::{Error, Group, KafkaSettings};
+use gapless_kafka::{Error, Group, KafkaDownlink, KafkaSettings};
 use gapless_model::Timestamp;
 use gapless_service::retry;
 use gapless_store::{Progress, Writes};
@@ -19,15 +19,19 @@ pub async fn consume(
     stop: CancellationToken,
 ) -> Result<(), Error> {
     metrics::counter!("gapless_records_lost_to_retention_total").increment(0);
-    let (name, workers_store) = (settings.group.clone(), store.clone());
+    let downlink = Arc::new(KafkaDownlink::new(settings)?);
+    let (name, workers_store, workers_downlink) = (settings.group.clone(), store.clone(), downlink.clone());
     let joining = Group::new(settings, stop.clone(), move |partition| {
-        Box::pin(Worker { partition, group: name.clone(), store: workers_store.clone(), memory: memory.clone() }.run())
+        let (store, downlink) = (workers_store.clone(), workers_downlink.clone());
+        Box::pin(Worker { partition, group: name.clone(), store, memory: memory.clone(), downlink }.run())
     });
     let Some(group) = stop.run_until_cancelled(joining).await.transpose()? else { return Ok(()) };
     if let Some(time) = replay_from {
         rewind(&group, &settings.group, &*store, time).await;
     }
-    group.run().await
+    let outcome = group.run().await;
+    downlink.flush().await;
+    outcome
 }
 
 /// Sets the store's offsets back, so that whichever process holds a partition finds the store behind and replays it.

@@ -1,12 +1,13 @@
 //! Takes one partition's batches into the store, one after another.
 //! - `write` returns once the batch is durable, however long the store is down.
+//! - Receipts go out after that, and never wait for keys.
 //! - Keys are written after their readings, and a partition's progress after its keys.
 //! - If a call is abandoned halfway, the `Ingest` must be dropped with it.
 
 use std::{sync::Arc, time::Instant};
 
 use futures::{StreamExt, stream};
-use gapless_model::{Batch, Reason, Timestamp};
+use gapless_model::{Batch, Downlink, Reason, Timestamp};
 use gapless_service::{logs::Throttle, retry};
 use gapless_store::{Progress, Trust, Writes};
 use metrics::{counter, histogram};
@@ -15,6 +16,7 @@ use tracing::warn;
 use crate::{
     Memory,
     dedup::{Dedup, Verdict},
+    receipts::Receipts,
 };
 
 const LOADS_AT_ONCE: usize = 32;
@@ -25,6 +27,7 @@ const LATENCY_SAMPLE: usize = 16;
 pub struct Ingest {
     store: Arc<dyn Writes>,
     dedup: Dedup,
+    downlink: Option<Arc<dyn Downlink>>,
 }
 
 impl Ingest {
@@ -32,11 +35,17 @@ impl Ingest {
     pub fn new(store: Arc<dyn Writes>, memory: Arc<Memory>, progress: &[Progress]) -> Self {
         // Any partition's keys may concern us, since adding partitions moves devices.
         let newest_key = progress.iter().map(|progress| progress.newest_key).max().unwrap_or(Timestamp::MIN);
-        Self { dedup: Dedup::new(memory, store.layout(), newest_key), store }
+        Self { dedup: Dedup::new(memory, store.layout(), newest_key), store, downlink: None }
+    }
+
+    /// Makes it give receipts for the records that have an origin.
+    pub fn with_downlink(self, downlink: Arc<dyn Downlink>) -> Self {
+        Self { downlink: Some(downlink), ..self }
     }
 
     /// Writes the batch's new readings and its quarantined items. Returns how many readings were new.
     pub async fn write(&mut self, mut batch: Batch, trust: Trust, now: Timestamp) -> usize {
+        let receipts = Receipts::of(&batch);
         let mut screening = self.dedup.screen(&batch, trust, now);
         counter!("gapless_dedup_suspects_total").increment(screening.suspected as u64);
         counter!("gapless_dedup_key_loads_total").increment(screening.wanted.len() as u64);
@@ -54,8 +63,15 @@ impl Ingest {
 
         let (batch, started) = (Arc::new(batch), Instant::now());
         if !batch.is_empty() {
+            let trust = if batch.readings.iter().any(|reading| reading.always_write) { Trust::Nothing } else { trust };
             retry::forever("store", || self.store.write(batch.clone(), trust, now)).await;
             histogram!("gapless_store_write_seconds").record(started.elapsed());
+        }
+        if let Some(downlink) = &self.downlink {
+            for message in receipts.messages() {
+                counter!("gapless_receipts_total").increment(1);
+                downlink.offer(message);
+            }
         }
         report(&batch, &screening.verdicts, now.plus(started.elapsed()));
         batch.readings.len()

@@ -6,6 +6,7 @@ mod group;
 mod ingest;
 mod local;
 mod memory;
+mod receipts;
 mod runs;
 #[cfg(feature = "kafka")]
 mod worker;

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use gapless_model::{Batch, Durable, Sink, SinkError, Timestamp};
+use gapless_model::{Batch, Downlink, Durable, Sink, SinkError, Timestamp};
 use gapless_service::{Budget, Share, retry};
 use gapless_store::{Trust, Writes};
 use tokio::{
@@ -32,9 +32,9 @@ pub struct LocalSink {
 
 impl LocalSink {
     /// Starts ingest. Its task ends once the sink is dropped and the last keys are written.
-    pub fn start(store: Arc<dyn Writes>, memory: Arc<Memory>) -> (Self, JoinHandle<()>) {
+    pub fn start(store: Arc<dyn Writes>, memory: Arc<Memory>, downlink: Arc<dyn Downlink>) -> (Self, JoinHandle<()>) {
         let (queue, queued) = mpsc::unbounded_channel();
-        (Self { queue, budget: Budget::new(QUEUED_BYTES_MAX) }, tokio::spawn(run(store, memory, queued)))
+        (Self { queue, budget: Budget::new(QUEUED_BYTES_MAX) }, tokio::spawn(run(store, memory, downlink, queued)))
     }
 }
 
@@ -47,9 +47,14 @@ impl Sink for LocalSink {
     }
 }
 
-async fn run(store: Arc<dyn Writes>, memory: Arc<Memory>, mut queued: mpsc::UnboundedReceiver<Queued>) {
+async fn run(
+    store: Arc<dyn Writes>,
+    memory: Arc<Memory>,
+    downlink: Arc<dyn Downlink>,
+    mut queued: mpsc::UnboundedReceiver<Queued>,
+) {
     let progress = retry::forever("store", || store.progress(NAME)).await;
-    let mut ingest = Ingest::new(store, memory, &progress);
+    let mut ingest = Ingest::new(store, memory, &progress).with_downlink(downlink);
     loop {
         let first = tokio::time::timeout(TICK, queued.recv()).await;
         let closed = matches!(first, Ok(None));

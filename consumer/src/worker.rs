@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use gapless_kafka::Partition;
-use gapless_model::Timestamp;
+use gapless_model::{Downlink, Timestamp};
 use gapless_service::retry;
 use gapless_store::{Progress, Trust, Writes};
 use tokio::time::{Instant, MissedTickBehavior};
@@ -23,6 +23,7 @@ pub(crate) struct Worker {
     pub(crate) group: String,
     pub(crate) store: Arc<dyn Writes>,
     pub(crate) memory: Arc<Memory>,
+    pub(crate) downlink: Arc<dyn Downlink>,
 }
 
 /// Where a partition stands.
@@ -58,7 +59,8 @@ impl Worker {
         if next < replay_until {
             warn!(topic, partition, from = next, to = replay_until, "the store is behind Kafka; replaying");
         }
-        let ingest = Ingest::new(self.store.clone(), self.memory.clone(), &progress);
+        let ingest =
+            Ingest::new(self.store.clone(), self.memory.clone(), &progress).with_downlink(self.downlink.clone());
         // With a start on record, whatever retention deletes from now on is known to be a loss.
         ingest.write_progress(&self.group, topic, *partition, next).await;
         (

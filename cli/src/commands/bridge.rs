@@ -1,6 +1,6 @@
 //! `gapless bridge`
 
-use gapless_kafka::KafkaSink;
+use gapless_kafka::{KafkaSink, follow_downlink};
 
 use crate::{cluster::KafkaArgs, config::Config, intake::IntakeArgs, service::ServiceArgs};
 
@@ -19,6 +19,8 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let intake = args.intake.prepare(config, "bridge", None)?;
     let stop = args.service.start(config, 8081)?;
     let Some(sink) = stop.run_until_cancelled(KafkaSink::connect(&kafka)).await.transpose()? else { return Ok(()) };
+    let following = follow_downlink(&kafka, intake.downlink());
+    let Some(_following) = stop.run_until_cancelled(following).await.transpose()? else { return Ok(()) };
     tokio::select! {
         drained = intake.run(sink.clone(), stop) => drained,
         fatal = sink.watch() => Err(fatal.into()),

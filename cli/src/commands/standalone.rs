@@ -33,7 +33,7 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     if config.store.retention.is_some() {
         tokio::spawn(expire(store.clone()));
     }
-    let (sink, ingest) = LocalSink::start(Arc::new(store), memory);
+    let (sink, ingest) = LocalSink::start(Arc::new(store), memory, intake.downlink());
     intake.run(Arc::new(sink), stop).await?;
     Ok(ingest.await?)
 }

@@ -24,7 +24,7 @@ pub struct SequenceRange {
     pub first: i64,
     /// The last number.
     pub last: i64,
-    /// They went to quarantine; otherwise they were stored or were duplicates.
+    /// They went to quarantine; otherwise they were stored, were duplicates, or were past retention.
     pub refused: bool,
 }
 

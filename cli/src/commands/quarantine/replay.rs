@@ -4,7 +4,7 @@
 
 use futures::TryStreamExt;
 use gapless_consumer::{Ingest, Memory};
-use gapless_decode::{Decoded, Decoder};
+use gapless_decode::Decoder;
 use gapless_model::{Action, Batch, Quarantined, Reading, Reason, Timestamp};
 use gapless_store::{Status, Trust};
 
@@ -74,15 +74,14 @@ fn decode_again(decoder: &Decoder, item: &Quarantined, configured: bool) -> Resu
     if item.refusal.reason == Reason::FOREIGN_RECORD || item.topic.starts_with("kafka:") {
         return Err("it is a Kafka record; `gapless consumer --replay-from` reads those again".into());
     }
-    let mut decoded = Decoded::default();
-    decoder.decode(&item.message(), &mut decoded);
-    match decoded.batch.refused.pop() {
+    let mut decoded = gapless_bridge::decode_again(decoder, item, Timestamp::now());
+    match decoded.refused.pop() {
         Some(refused) => Err(refused.refusal.cause),
         // The defaults would have taken it, so it was refused under mappings or a register that we have not been given.
         None if !configured => Err("give the --config or --preset that the pipeline runs with".into()),
-        None if decoded.batch.readings.is_empty() => {
+        None if decoded.readings.is_empty() => {
             Err("the mappings now find no reading in it; discard it if that is right".into())
         }
-        None => Ok(decoded.batch.readings),
+        None => Ok(decoded.readings),
     }
 }

@@ -1,0 +1,106 @@
+//! What gateways send, on its way to the sink.
+//! - A batch waits packed, since it may unpack to a thousand times its size. Only a few are unpacked at once,
+//!   however many connections wait for the sink.
+//! - A heartbeat reaches the sink after the batches that were sent ahead of it.
+//! - Whatever is refused gets the same stamp when it is sent again, so that a resend doubles no item.
+
+use std::{sync::Arc, time::Duration};
+
+use gapless_decode::Decoder;
+use gapless_model::{
+    Action, Arrival, Batch, Downlink, Downward, Durable, GatewayId, Message, Quarantined, Refusal, Report, Timestamp,
+};
+use gapless_mqtt::Publish;
+use gapless_wire::{Heartbeat, Uplink, topic::Channel};
+use metrics::counter;
+use tokio::sync::Semaphore;
+
+use crate::{Onward, Switchboard, inflow::report_refusals, refused};
+
+const UNPACKED_AT_ONCE: usize = 4;
+/// An unreadable message has no time of its own, so repeats of it are one item for this long.
+const UNREADABLE_STAMP: Duration = Duration::from_secs(3600);
+
+/// What a bridge needs to serve gateways. Clones share it.
+#[derive(Clone)]
+pub struct Gateways {
+    /// Where their downlink is to be offered.
+    pub switchboard: Switchboard,
+    turns: Arc<Semaphore>,
+}
+
+impl Default for Gateways {
+    fn default() -> Self {
+        Self { switchboard: Switchboard::default(), turns: Arc::new(Semaphore::new(UNPACKED_AT_ONCE)) }
+    }
+}
+
+/// One connection's uplink messages that have yet to go to the sink.
+#[derive(Default)]
+pub(crate) struct Gathered {
+    packed: Vec<(GatewayId, Publish, Timestamp)>,
+    /// Heartbeats, as reports or refused.
+    behind: Batch,
+}
+
+impl Gathered {
+    pub(crate) fn batch(&mut self, gateway: GatewayId, publish: &Publish, now: Timestamp) {
+        self.packed.push((gateway, publish.clone(), now));
+    }
+
+    /// A question for the time is answered at once, however slow the sink is.
+    pub(crate) fn heartbeat(&mut self, gateway: GatewayId, payload: &[u8], now: Timestamp, down: &impl Downlink) {
+        counter!("gapless_heartbeats_received_total").increment(1);
+        match Heartbeat::decode(payload) {
+            Ok(heartbeat) => {
+                for payload in heartbeat.clock_reply(now).iter().flat_map(|reply| reply.encode()) {
+                    down.offer(Downward { topic: Channel::Receipt.of(&gateway), payload });
+                }
+                self.behind.reports.push(Report { gateway, received_at: now, heartbeat: payload.into() });
+            }
+            Err(cause) => self.behind.refused.push(unreadable(&Channel::Heartbeat.of(&gateway), payload, now, cause)),
+        }
+    }
+
+    /// Returns when the sink has taken all of it.
+    pub(crate) async fn submit(self, onward: &Onward) -> Vec<Durable> {
+        let mut durables = vec![];
+        let Some(Gateways { turns, .. }) = &onward.gateways else { return durables };
+        for (gateway, publish, received_at) in self.packed {
+            let _turn = turns.acquire().await;
+            let batch = unpack(&onward.decoder, &gateway, &publish.payload, received_at);
+            counter!("gapless_uplink_batches_total").increment(1);
+            counter!("gapless_readings_received_total").increment(batch.readings.len() as u64);
+            report_refusals(&batch.refused);
+            durables.push(onward.sink.submit(batch).await);
+        }
+        if !self.behind.is_empty() {
+            report_refusals(&self.behind.refused);
+            durables.push(onward.sink.submit(self.behind).await);
+        }
+        durables
+    }
+}
+
+/// A gateway's batch as records for the sink: each with its origin or, if the batch cannot be read, one item.
+pub fn unpack(decoder: &Decoder, gateway: &GatewayId, payload: &[u8], received_at: Timestamp) -> Batch {
+    let Uplink { always_write, mut batch, .. } = match Uplink::decode(payload, gateway, received_at) {
+        Ok(uplink) => uplink,
+        Err(refusal) => {
+            let refused = vec![unreadable(&Channel::Batch.of(gateway), payload, received_at, refusal)];
+            return Batch { refused, ..Batch::default() };
+        }
+    };
+    batch.readings.retain_mut(|reading| {
+        reading.always_write = always_write;
+        decoder.check(reading).map_err(|refusal| batch.refused.push(refused::item(reading, refusal))).is_ok()
+    });
+    // Quarantine is listed by time from 1970 on.
+    batch.refused.iter_mut().for_each(|item| item.arrival.at = item.arrival.at.max(Timestamp(0)));
+    batch
+}
+
+fn unreadable(topic: &str, payload: &[u8], now: Timestamp, refusal: Refusal) -> Quarantined {
+    let arrival = Arrival { at: now.floor(UNREADABLE_STAMP), nonce: 0 };
+    Quarantined::new(&Message { topic, payload, arrival, redelivered: false, retained: false }, refusal, Action::Held)
+}
