@@ -10,6 +10,7 @@ mod sessions;
 mod subscriber;
 mod switchboard;
 mod uplink;
+mod waiting;
 
 use std::sync::Arc;
 

@@ -23,7 +23,7 @@ use crate::{
 };
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
-const GATHERED_BYTES_MAX: usize = 256 << 10;
+const GATHERED_BYTES_MAX: usize = 1 << 20;
 /// Room for two of the largest receipts.
 const DOWNLINK_BYTES_MAX: u32 = 2 << 20;
 const SUBSCRIPTIONS_MAX: usize = 64;
@@ -97,21 +97,22 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let now = Timestamp::now();
-            while let Some(packet) = self.connection.next_packet()? {
+            let mut listen = self.inflow.has_room();
+            while listen && let Some(packet) = self.connection.next_packet()? {
                 if matches!(packet, Packet::Disconnect(_)) {
                     return Ok(());
                 }
                 self.handle(packet, now)?;
+                listen = self.inflow.has_room();
             }
             for request in self.inflow.take_requests() {
                 self.send(request)?;
             }
-            let listen = self.inflow.has_room();
             tokio::select! {
                 biased;
                 () = self.hold.ended.cancelled() => return Ok(()),
                 message = self.outlet.next(), if self.connection.unsent_bytes() < UNSENT_BYTES_MAX => self.send(message)?,
-                acks = self.inflow.confirmed() => acks?.try_for_each(|ack| self.connection.queue(ack))?,
+                acks = self.inflow.confirmed(listen) => acks?.try_for_each(|ack| self.connection.queue(ack))?,
                 moved = self.connection.exchange(listen) => moved?,
                 _ = ticks.tick(), if !self.keep_alive.is_zero() => match listen {
                     // Its ping is stuck behind messages that we are not reading, so it gets the answer unasked.

@@ -1,0 +1,101 @@
+//! `gapless gateways`
+
+use std::{io::Write, time::Duration};
+
+use gapless_model::{GatewayId, Timestamp};
+use gapless_store::GatewayState;
+use gapless_wire::{Counts, Figures, Loss};
+use serde_json::json;
+
+use crate::{
+    config::Config,
+    print::{self, Table},
+    stores::StoreArgs,
+};
+
+const HEADER: [&str; 9] =
+    ["gateway", "heard", "version", "collected", "acknowledged", "waiting", "dead", "dropped", "lost"];
+const LOSS_HEADER: [&str; 6] = ["gateway", "kind", "device", "from", "to", "readings"];
+
+#[derive(clap::Args)]
+#[command(after_help = "The counts are each gateway's own, as of its latest heartbeat.")]
+pub(crate) struct Args {
+    /// List what the gateways have refused, dropped, thinned or lost, by device and time
+    #[arg(long)]
+    losses: bool,
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+#[derive(serde::Serialize)]
+struct Line<'a, T> {
+    gateway: &'a GatewayId,
+    #[serde(flatten)]
+    rest: T,
+}
+
+#[derive(serde::Serialize)]
+struct State<'a> {
+    heard_at: Timestamp,
+    version: &'a str,
+    epoch: i64,
+    uptime_seconds: u64,
+    #[serde(flatten)]
+    counts: Counts,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<()> {
+    let store = args.store.open(config).await?;
+    let states = store.gateways().await?;
+    if states.is_empty() {
+        eprintln!("no gateway has sent a heartbeat yet; `gapless-edge run` starts one");
+    }
+    let (mut out, mut rows) = (print::stdout(), vec![]);
+    for state @ GatewayState { gateway, .. } in &states {
+        match (args.losses, json) {
+            (false, true) => print::json_line(&mut out, &Line { gateway, rest: state_json(state) })?,
+            (false, false) => rows.push(state_row(state, Timestamp::now())),
+            (true, _) => {
+                let mut losses = store.losses(gateway).await?;
+                losses.sort_by_key(|loss| loss.from);
+                for loss in &losses {
+                    if json {
+                        print::json_line(&mut out, &Line { gateway, rest: loss })?;
+                    } else {
+                        rows.push(loss_row(gateway, loss));
+                    }
+                }
+            }
+        }
+    }
+    Table::default().rows(&mut out, if args.losses { &LOSS_HEADER } else { &HEADER }, rows)?;
+    Ok(out.flush()?)
+}
+
+fn state_json(GatewayState { received_at, heartbeat, .. }: &GatewayState) -> State<'_> {
+    State {
+        heard_at: *received_at,
+        version: &heartbeat.version,
+        epoch: heartbeat.epoch,
+        uptime_seconds: heartbeat.uptime_ms / 1000,
+        counts: heartbeat.counts,
+        figures: heartbeat.figures,
+    }
+}
+
+fn state_row(GatewayState { gateway, received_at, heartbeat }: &GatewayState, now: Timestamp) -> Vec<String> {
+    let Counts { collected, acknowledged, waiting, dead, dropped, lost, .. } = heartbeat.counts;
+    let ago = humantime::format_duration(Duration::from_secs(now.since(*received_at).as_secs()));
+    let counts = [collected, acknowledged, waiting, dead, dropped, lost].map(|count| count.to_string());
+    [gateway.to_string(), format!("{ago} ago"), heartbeat.version.clone()].into_iter().chain(counts).collect()
+}
+
+fn loss_row(gateway: &GatewayId, loss: &Loss) -> Vec<String> {
+    let device = loss.device.as_ref().map_or("(unknown)", |device| device.as_str());
+    let kind = json!(loss.kind);
+    let cells: [&dyn ToString; 6] =
+        [gateway, &kind.as_str().unwrap_or_default(), &device, &loss.from, &loss.to, &loss.count];
+    cells.map(ToString::to_string).into()
+}
