@@ -109,6 +109,17 @@ impl Reading {
         })
     }
 
+    /// The same values under another device or at another time, and so with another id.
+    pub fn moved(&self, device: DeviceId, collected_at: Timestamp) -> Result<Self, Refusal> {
+        let moved = Self::new(device, collected_at, self.fields.clone(), self.message_id.clone(), self.received_at)?;
+        Ok(Self {
+            time_source: self.time_source,
+            possible_repeat: self.possible_repeat,
+            origin: self.origin.clone(),
+            ..moved
+        })
+    }
+
     /// The hash of device, time, values, quality and message id.
     pub fn id(&self) -> EventId {
         self.id

@@ -92,14 +92,19 @@ pub struct Client {
 impl Client {
     /// Connects once.
     pub async fn connect(options: &ClientOptions) -> Result<Self, Error> {
-        match (options.version, Self::connect_as(options, options.version.unwrap_or(Version::V5)).await) {
+        Self::connect_with_keep_alive(options, KEEP_ALIVE_SECONDS).await
+    }
+
+    /// Connects once, and pings twice in this many seconds.
+    pub async fn connect_with_keep_alive(options: &ClientOptions, seconds: u16) -> Result<Self, Error> {
+        match (options.version, Self::connect_as(options, options.version.unwrap_or(Version::V5), seconds).await) {
             // An older broker answers MQTT 5 in its own form, or hangs up.
-            (None, Err(Error::Closed | Error::Protocol(_))) => Self::connect_as(options, Version::V3).await,
+            (None, Err(Error::Closed | Error::Protocol(_))) => Self::connect_as(options, Version::V3, seconds).await,
             (_, outcome) => outcome,
         }
     }
 
-    async fn connect_as(options: &ClientOptions, version: Version) -> Result<Self, Error> {
+    async fn connect_as(options: &ClientOptions, version: Version, keep_alive_seconds: u16) -> Result<Self, Error> {
         let stream = timeout(HANDSHAKE, TcpStream::connect(options.url.address())).await.or(Err(Error::Silent))??;
         stream.set_nodelay(true)?;
         let mut connection = Connection::new(stream, Some(version));
@@ -109,7 +114,7 @@ impl Client {
             client_id: options.client_id.as_str().into(),
             clean_start: !options.persistent,
             session_expiry_interval_secs: if options.persistent { u32::MAX } else { 0 },
-            keep_alive: KEEP_ALIVE_SECONDS,
+            keep_alive: keep_alive_seconds,
             // Mosquitto reads an absent Receive Maximum as its own small default.
             receive_max: Some(NonZeroU16::MAX),
             username: Some(username.as_ref().into()).filter(|_| !username.is_empty()),
@@ -124,8 +129,8 @@ impl Client {
             ConnectAckReason::UnsupportedProtocolVersion => return Err(Error::Protocol("another version".into())),
             reason => return Err(Error::Refused(format!("the connection: {reason:?}"))),
         }
-        let keep_alive = ack.server_keepalive_sec.filter(|seconds| *seconds > 0).unwrap_or(KEEP_ALIVE_SECONDS);
-        let keep_alive = Duration::from_secs(keep_alive.min(KEEP_ALIVE_SECONDS).into());
+        let keep_alive = ack.server_keepalive_sec.filter(|seconds| *seconds > 0).unwrap_or(keep_alive_seconds);
+        let keep_alive = Duration::from_secs(keep_alive.min(keep_alive_seconds).into());
         let mut pings = interval_at(tokio::time::Instant::now() + keep_alive / 2, keep_alive / 2);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self { connection, keep_alive, pings, window: ack.receive_max.get(), subscribing: vec![] })
@@ -158,6 +163,11 @@ impl Client {
     /// As [`Connection::queue`].
     pub fn queue(&mut self, packet: Packet) -> Result<(), Error> {
         self.connection.queue(packet)
+    }
+
+    /// As [`Connection::traffic`].
+    pub fn traffic(&self) -> (u64, u64) {
+        self.connection.traffic()
     }
 
     /// As [`Connection::unsent_bytes`].

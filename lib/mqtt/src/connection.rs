@@ -25,6 +25,7 @@ pub struct Connection<S> {
     output: BytesMut,
     read_bytes: usize,
     heard_at: Instant,
+    traffic: (u64, u64),
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
@@ -33,7 +34,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let mut codec = Codec::default();
         codec.version = version;
         let (input, output) = Default::default();
-        Self { stream, codec, input, output, read_bytes: READ_BYTES.0, heard_at: Instant::now() }
+        Self { stream, codec, input, output, read_bytes: READ_BYTES.0, heard_at: Instant::now(), traffic: (0, 0) }
     }
 
     /// The version in use, once it is known.
@@ -44,6 +45,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// How long the peer has been silent while we were listening.
     pub fn silence(&self) -> Duration {
         self.heard_at.elapsed()
+    }
+
+    /// How many bytes have been written, and how many read.
+    pub fn traffic(&self) -> (u64, u64) {
+        self.traffic
     }
 
     /// How much is queued and not yet written.
@@ -78,6 +84,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                     Poll::Ready(read) => {
                         self.read_bytes = (2 * read).clamp(READ_BYTES.0, READ_BYTES.1);
                         self.heard_at = Instant::now();
+                        self.traffic.1 += read as u64;
                         moved = true;
                     }
                     Poll::Pending => {}
@@ -86,7 +93,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             if !self.output.is_empty() {
                 match poll_write_buf(Pin::new(&mut self.stream), context, &mut self.output) {
                     Poll::Ready(Err(error)) if !moved => return Poll::Ready(Err(error.into())),
-                    written => moved |= written.is_ready(),
+                    Poll::Ready(written) => {
+                        self.traffic.0 += written.unwrap_or(0) as u64;
+                        moved = true;
+                    }
+                    Poll::Pending => {}
                 }
             }
             if moved { Poll::Ready(Ok(())) } else { Poll::Pending }

@@ -1,0 +1,210 @@
+//! The MQTT connection to the centre, or to a broker on the way. It reconnects for ever.
+//! - It is a lossy pipe. Everything goes at QoS 0 on a clean session, since only the centre's receipt proves
+//!   anything. So no broker's window can fill, and no state can outlive a connection.
+//! - A link that has gone silent is noticed within half a minute while sending, and three minutes while idle.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use gapless_model::GatewayId;
+use gapless_mqtt::{BrokerUrl, Client, ClientOptions, Error, Packet, QoS};
+use gapless_service::logs::Throttle;
+use gapless_wire::{Receipt, topic::Channel};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::warn;
+
+use crate::sender::back_off;
+
+const KEEP_ALIVE_SECONDS: u16 = 120;
+/// With no word from the other end this long after sending, ping it; this long after that, hang up.
+const PING_AFTER: Duration = Duration::from_secs(5);
+const PONG_WITHIN: Duration = Duration::from_secs(20);
+/// A broker may answer pings and yet have lost our subscription. With no receipt for this long, connect afresh.
+const RECEIPT_WITHIN: Duration = Duration::from_secs(90);
+/// A connection that lasted this long starts the back-off afresh.
+const STEADY_AFTER: Duration = Duration::from_secs(10);
+/// Past either of these, messages are dropped, as any link may drop them.
+const QUEUED_MESSAGES_MAX: usize = 1024;
+const UNSENT_BYTES_MAX: usize = 8 << 20;
+const QUEUED_EVENTS_MAX: usize = 64;
+
+/// What happened on the link.
+#[derive(Debug)]
+pub enum LinkEvent {
+    /// It is connected, and subscribed to receipts.
+    Up,
+    /// It failed or could not be made, for this reason. It is tried again.
+    Down(String),
+    /// A receipt came.
+    Receipt(Receipt),
+}
+
+/// A gateway's link. Dropping it hangs up.
+pub struct Link {
+    outgoing: mpsc::Sender<(Channel, Vec<u8>)>,
+    events: mpsc::Receiver<LinkEvent>,
+    traffic: Arc<[AtomicU64; 2]>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Link {
+    /// Starts connecting, with the gateway's name as the client id.
+    pub fn start(url: BrokerUrl, gateway: GatewayId) -> Self {
+        let (outgoing, queued) = mpsc::channel(QUEUED_MESSAGES_MAX);
+        let (reports, events) = mpsc::channel(QUEUED_EVENTS_MAX);
+        let traffic = Arc::default();
+        let options = ClientOptions { url, client_id: gateway.to_string(), persistent: false, version: None };
+        let task = Task { options, gateway, queued, reports, traffic: Arc::clone(&traffic) };
+        Self { outgoing, events, traffic, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
+    }
+
+    /// Publishes without waiting. The message is dropped if the link is down.
+    pub fn send(&self, channel: Channel, payload: Vec<u8>) {
+        self.outgoing.try_send((channel, payload)).ok();
+    }
+
+    /// Waits for the next event. Safe to cancel.
+    pub async fn next(&mut self) -> LinkEvent {
+        match self.events.recv().await {
+            Some(event) => event,
+            // The runtime is shutting down.
+            None => std::future::pending().await,
+        }
+    }
+
+    /// An event that has already happened.
+    pub fn try_next(&mut self) -> Option<LinkEvent> {
+        self.events.try_recv().ok()
+    }
+
+    /// How many bytes of MQTT it has written, and how many read.
+    pub fn traffic(&self) -> (u64, u64) {
+        (self.traffic[0].load(Relaxed), self.traffic[1].load(Relaxed))
+    }
+}
+
+struct Task {
+    options: ClientOptions,
+    gateway: GatewayId,
+    queued: mpsc::Receiver<(Channel, Vec<u8>)>,
+    reports: mpsc::Sender<LinkEvent>,
+    traffic: Arc<[AtomicU64; 2]>,
+}
+
+impl Task {
+    async fn run(mut self) {
+        let (mut failures, mut random) = (0, fastrand::Rng::new());
+        loop {
+            let error = match Client::connect_with_keep_alive(&self.options, KEEP_ALIVE_SECONDS).await {
+                Ok(client) => {
+                    let since = Instant::now();
+                    let Err(error) = self.serve(client).await;
+                    failures = if since.elapsed() < STEADY_AFTER { failures } else { 0 };
+                    error
+                }
+                Err(error) => error,
+            };
+            self.reports.send(LinkEvent::Down(format!("{}: {error}", self.options.url))).await.ok();
+            failures += 1;
+            sleep(back_off(failures, &mut random)).await;
+        }
+    }
+
+    async fn serve(&mut self, mut client: Client) -> Result<std::convert::Infallible, Error> {
+        static UNREADABLE: Throttle = Throttle::new();
+        while self.queued.try_recv().is_ok() {}
+        client.subscribe(&[Channel::Receipt.of(&self.gateway)], QoS::AtMostOnce)?;
+        let mut watchdog = Watchdog::new();
+        let mut counted = (0, 0);
+        loop {
+            while let Some(packet) = client.next_packet()? {
+                watchdog.heard();
+                let event = match packet {
+                    Packet::SubscribeAck(_) => LinkEvent::Up,
+                    Packet::Publish(publish) => match Receipt::decode(&publish.payload) {
+                        Ok(receipt) => {
+                            watchdog.receipt_by = None;
+                            LinkEvent::Receipt(receipt)
+                        }
+                        Err(refusal) if UNREADABLE.allows() => {
+                            warn!(%refusal, "ignoring a receipt that cannot be read");
+                            continue;
+                        }
+                        Err(_) => continue,
+                    },
+                    _ => continue,
+                };
+                self.reports.send(event).await.ok();
+            }
+            let (sent, received) = client.traffic();
+            self.traffic[0].fetch_add(sent - counted.0, Relaxed);
+            self.traffic[1].fetch_add(received - counted.1, Relaxed);
+            counted = (sent, received);
+            let alarm = watchdog.alarm();
+            tokio::select! {
+                biased;
+                moved = client.exchange(true) => moved?,
+                Some((channel, payload)) = self.queued.recv() => if client.unsent_bytes() < UNSENT_BYTES_MAX {
+                    watchdog.sent(channel);
+                    let publish = gapless_mqtt::publish(channel.of(&self.gateway).into(), payload.into(), None);
+                    client.queue(Packet::Publish(publish.into()))?;
+                },
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
+                    watchdog.ring()?;
+                    client.queue(Packet::PingRequest)?;
+                }
+            }
+        }
+    }
+}
+
+/// Notices a link that takes batches and gives nothing back.
+struct Watchdog {
+    ping_at: Option<Instant>,
+    word_by: Option<Instant>,
+    receipt_by: Option<Instant>,
+}
+
+impl Watchdog {
+    fn new() -> Self {
+        Self { ping_at: None, word_by: Some(Instant::now() + PONG_WITHIN), receipt_by: None }
+    }
+
+    fn sent(&mut self, channel: Channel) {
+        if channel == Channel::Batch {
+            self.ping_at.get_or_insert(Instant::now() + PING_AFTER);
+            self.receipt_by.get_or_insert(Instant::now() + RECEIPT_WITHIN);
+        }
+    }
+
+    fn heard(&mut self) {
+        (self.ping_at, self.word_by) = (None, None);
+    }
+
+    fn alarm(&self) -> Option<Instant> {
+        [self.ping_at, self.word_by, self.receipt_by].into_iter().flatten().min()
+    }
+
+    /// Fails the connection, unless it is only time for a ping.
+    fn ring(&mut self) -> Result<(), Error> {
+        let now = Instant::now();
+        if self.word_by.is_some_and(|by| by <= now) {
+            return Err(Error::Silent);
+        }
+        if self.receipt_by.is_some_and(|by| by <= now) {
+            return Err(std::io::Error::other("connected, but no receipts come: is the centre running?").into());
+        }
+        self.ping_at = None;
+        self.word_by.get_or_insert(now + PONG_WITHIN);
+        Ok(())
+    }
+}
