@@ -8,6 +8,7 @@ use std::{
 use gapless_consumer::DedupSettings;
 use gapless_decode::Mapping;
 use gapless_mqtt::{BrokerUrl, Version};
+pub(crate) use gapless_service::config::{listen_address, secret};
 use gapless_store::StoreSettings;
 use serde::Deserialize;
 
@@ -49,22 +50,4 @@ impl Config {
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
         Ok(Self { data: config.data.map(beside), register: config.register.map(beside), from_file: true, ..config })
     }
-}
-
-/// Reads an address to listen on. A port alone means loopback.
-pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    use std::net::ToSocketAddrs;
-    match text.trim_start_matches(':').parse::<u16>() {
-        Ok(port) => Some(([127, 0, 0, 1], port).into()),
-        Err(_) => text.to_socket_addrs().ok().and_then(|addresses| addresses.min()),
-    }
-    .ok_or_else(|| "an address to listen on is written as HOST:PORT, such as 127.0.0.1:1883".into())
-}
-
-/// Parses a flag that may hold a password. Clap would repeat a value that it refuses.
-pub(crate) fn secret<T: std::str::FromStr<Err = String>>(
-    flag: &str,
-    text: Option<String>,
-) -> anyhow::Result<Option<T>> {
-    text.map(|text| text.parse().map_err(|cause| anyhow::anyhow!("{flag}: {cause}"))).transpose()
 }

@@ -2,15 +2,10 @@
 
 use std::net::SocketAddr;
 
-use anyhow::Context;
-use tokio::net::{TcpListener, TcpSocket};
+pub(crate) use gapless_service::http::bind;
 use tokio_util::sync::CancellationToken;
-use tracing::info;
 
 use crate::config::{Config, listen_address};
-
-/// Room for a fleet that reconnects all at once.
-const BACKLOG: u32 = 16_384;
 
 #[derive(clap::Args)]
 pub(crate) struct ServiceArgs {
@@ -24,21 +19,7 @@ impl ServiceArgs {
     pub(crate) fn start(&self, config: &Config, usual_port: u16) -> anyhow::Result<CancellationToken> {
         let stop = gapless_service::shutdown::on_signal()?;
         gapless_service::health::starting("process");
-        let listener = match self.http.or(config.http) {
-            Some(address) => bind(address, "--http")?,
-            // Several consumers on one machine must all start without being told their ports.
-            None => bind(([127, 0, 0, 1], usual_port).into(), "--http")
-                .or_else(|_| bind(([127, 0, 0, 1], 0).into(), "--http"))?,
-        };
-        info!("metrics and health are at http://{}", listener.local_addr()?);
-        gapless_service::http::serve(listener)?;
+        gapless_service::http::start(self.http.or(config.http), usual_port)?;
         Ok(stop)
     }
-}
-
-pub(crate) fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    let listener = socket.bind(address).and_then(|()| socket.listen(BACKLOG));
-    listener.with_context(|| format!("cannot listen on {address} ({flag} chooses another address)"))
 }

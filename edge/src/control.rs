@@ -59,7 +59,9 @@ pub(crate) fn serve(spool: &Path, handle: Handle, stop: CancellationToken) {
     std::fs::remove_file(&path).ok();
     let listener = match at_socket(spool, |path| UnixListener::bind(path)) {
         Ok(listener) => listener,
-        Err(error) => return warn!(%error, "cannot make the socket, so `gapless-edge status` will not work in this run"),
+        Err(error) => {
+            return warn!(%error, "cannot make the socket, so `gapless-edge status` will not work in this run");
+        }
     };
     tokio::spawn(async move {
         while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {

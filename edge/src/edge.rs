@@ -78,9 +78,15 @@ impl Edge {
         if limits.size_max < Limits::SIZE_MIN {
             return Err(StartError::TooSmall(limits.size_max));
         }
-        let start = Start { gateway: gateway.clone(), epoch: fastrand::Rng::with_seed(seed()).i64(1..), boot: clock::boot_id() };
+        let start = Start {
+            gateway: gateway.clone(),
+            epoch: fastrand::Rng::with_seed(seed()).i64(1..),
+            boot: clock::boot_id(),
+        };
         let folder = path.clone();
-        let open = move || io::Result::Ok(Agent::start(Spool::open(Box::new(lock(&folder)?), limits)?, &start, backfill, Now::read()));
+        let open = move || {
+            io::Result::Ok(Agent::start(Spool::open(Box::new(lock(&folder)?), limits)?, &start, backfill, Now::read()))
+        };
         let opened = tokio::task::spawn_blocking(open).await.unwrap_or_else(|error| Err(error.into()));
         let agent = opened.map_err(|error| StartError::Spool(path.clone(), error))?;
         info!(%gateway, spool = %path.display(), waiting = agent.spool.counts().waiting, "opened the spool");

@@ -89,7 +89,9 @@ impl Handle {
         let bytes = SUBMISSION_BYTES + batch.bytes() + bookmark.as_ref().map_or(0, |(_, position)| position.len());
         let share = if can_wait { &self.queued } else { &self.offered }.take(bytes).await;
         let (outcome, durable) = oneshot::channel();
-        self.commands.send(Command::Store(Submission { batch, bookmark, at }, Waiter { can_wait, outcome, share })).ok();
+        self.commands
+            .send(Command::Store(Submission { batch, bookmark, at }, Waiter { can_wait, outcome, share }))
+            .ok();
         Box::pin(async { durable.await.unwrap_or_else(|_| Err(SinkError("the agent has stopped".into()))) })
     }
 
@@ -100,7 +102,10 @@ impl Handle {
         batch.readings.retain_mut(|reading| {
             let device = [&self.prefix, reading.device().as_str()].concat().parse();
             let moved = device.and_then(|device| reading.moved(device, reading.collected_at()));
-            moved.map(|moved| *reading = moved).map_err(|refusal| batch.refused.push(quarantined(reading, refusal))).is_ok()
+            moved
+                .map(|moved| *reading = moved)
+                .map_err(|refusal| batch.refused.push(quarantined(reading, refusal)))
+                .is_ok()
         });
     }
 }

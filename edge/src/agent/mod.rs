@@ -126,7 +126,8 @@ impl Agent {
         let ask_again_after = back_off(self.time_asks + 2, &mut self.random);
         let (figures, uptime) = (self.figures(now), now.uptime - self.started_at);
         let mut heartbeat = self.pulse.beat(&self.spool, figures, ask_again_after, now);
-        (heartbeat.epoch, heartbeat.uptime_ms, heartbeat.wants_time) = (self.epoch, uptime.as_millis() as u64, wants_time);
+        (heartbeat.epoch, heartbeat.uptime_ms, heartbeat.wants_time) =
+            (self.epoch, uptime.as_millis() as u64, wants_time);
         Some((Channel::Heartbeat, heartbeat.encode()))
     }
 

@@ -17,8 +17,11 @@ pub enum Request {
     Status,
     /// Gives up to this many records, oldest first.
     List(Selection, u16),
-    /// Sends the dead records again, and gives their number as `retried`.
-    RetryDead,
+    /// Sends the dead records again, and gives their number.
+    RetryDead {
+        /// Only counts them.
+        dry_run: bool,
+    },
 }
 
 /// How a gateway is doing.
@@ -69,7 +72,8 @@ impl Agent {
     pub fn answer(&mut self, request: Request, now: Now) -> io::Result<Vec<String>> {
         Ok(match request {
             Request::Status => vec![serde_json::to_string(&self.status(now))?],
-            Request::RetryDead => vec![json!({ "retried": self.spool.retry_dead()? }).to_string()],
+            Request::RetryDead { dry_run: true } => vec![self.spool.retriable().to_string()],
+            Request::RetryDead { dry_run: false } => vec![self.spool.retry_dead()?.to_string()],
             Request::List(selection, records_max) => {
                 let records = self.spool.list(selection, records_max.into())?;
                 records.into_iter().map(|held| self.describe(held, now).to_string()).collect()

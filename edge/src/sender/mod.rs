@@ -133,7 +133,10 @@ impl Sender {
             self.confirmed_at = Some(now);
             if std::mem::take(&mut self.silences) >= SILENCES_BEFORE_PROBING {
                 self.window.probe_again();
-                self.leases.iter_mut().filter(|lease| !lease.is_sending()).for_each(|l| l.phase = Phase::Retry { at: now });
+                self.leases
+                    .iter_mut()
+                    .filter(|lease| !lease.is_sending())
+                    .for_each(|l| l.phase = Phase::Retry { at: now });
             }
         }
     }
@@ -251,7 +254,8 @@ impl Sender {
 
     fn due_again(&mut self, lane: Lane, backlog: &impl Backlog, now: Duration) -> Option<usize> {
         loop {
-            let due = self.leases.iter().enumerate().filter(|(_, l)| l.lane == lane && !l.is_sending() && l.due() <= now);
+            let due =
+                self.leases.iter().enumerate().filter(|(_, l)| l.lane == lane && !l.is_sending() && l.due() <= now);
             let (place, _) = due.min_by_key(|(_, lease)| lease.due())?;
             let may_split = self.leases.len() < LEASES_MAX / 2;
             let lease = &mut self.leases[place];

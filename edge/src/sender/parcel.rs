@@ -69,8 +69,11 @@ impl Parcel {
         let Ok(uplink) = Uplink::decode(&self.payload, any_gateway, Timestamp(0)) else { return };
         let mut entries = uplink.entries();
         entries.retain(|entry| {
-            let place = self.legs.partition_point(|leg| (&leg.device, leg.sequence.end) <= (entry.device, entry.sequence_no));
-            self.legs.get(place).is_some_and(|leg| leg.device == *entry.device && leg.sequence.contains(&entry.sequence_no))
+            let place =
+                self.legs.partition_point(|leg| (&leg.device, leg.sequence.end) <= (entry.device, entry.sequence_no));
+            self.legs
+                .get(place)
+                .is_some_and(|leg| leg.device == *entry.device && leg.sequence.contains(&entry.sequence_no))
         });
         self.payload = pack(self.epoch, uplink.always_write, &entries).payload;
     }

@@ -21,7 +21,9 @@ pub async fn run(input: impl Read + Send + 'static, context: Context) {
     let (batches, mut decoded) = mpsc::channel(1);
     let reader = context.clone();
     // A thread of its own, since a read of standard input cannot be cancelled.
-    std::thread::spawn(move || read(input, &reader, &batches).inspect_err(|error| error!(%error, "cannot read standard input")));
+    std::thread::spawn(move || {
+        read(input, &reader, &batches).inspect_err(|error| error!(%error, "cannot read standard input"))
+    });
     let (unsynced, mut outcomes) = mpsc::channel::<(usize, Durable)>(UNSYNCED_BATCHES_MAX);
     let submit = async {
         while let Some(batch) = tokio::select! {

@@ -109,7 +109,9 @@ impl Spool {
         let ranges: Vec<_> = match selection {
             Selection::Waiting => self.ledger.waiting.iter().cloned().collect(),
             Selection::Dead => self.ledger.dead.iter().map(|(range, _)| range.clone()).collect(),
-            Selection::All => std::iter::once(self.log.segments.first().map_or(0, |first| first.first)..self.ledger.end).collect(),
+            Selection::All => {
+                std::iter::once(self.log.segments.first().map_or(0, |first| first.first)..self.ledger.end).collect()
+            }
         };
         let mut listed = Vec::new();
         for mut range in ranges {

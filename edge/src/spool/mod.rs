@@ -187,9 +187,13 @@ impl Spool {
 
     /// Makes every dead record wait again, durably, and says how many there were.
     pub fn retry_dead(&mut self) -> io::Result<u64> {
-        let revived = self.ledger.revive();
-        self.pending.extend(revived.iter().cloned());
-        self.save_both()?;
-        Ok(revived.iter().map(|range| range.end - range.start).sum())
+        let count = self.retriable();
+        self.pending.extend(self.ledger.revive());
+        self.save_both().map(|()| count)
+    }
+
+    /// How many dead records are still on disk.
+    pub fn retriable(&self) -> u64 {
+        self.ledger.dead.iter().map(|(range, _)| range.end - range.start).sum()
     }
 }

@@ -120,7 +120,8 @@ impl Spool {
     fn report_damage(&mut self, epoch: i64, count: u64, mut holes: Vec<Hole>, times: Tally) {
         let losses = &mut self.ledger.losses;
         holes.retain(|(device, sequence, _)| {
-            let mut known = losses.entries.iter().filter(|loss| loss.epoch == epoch && loss.device.as_ref() == Some(device));
+            let mut known =
+                losses.entries.iter().filter(|loss| loss.epoch == epoch && loss.device.as_ref() == Some(device));
             !known.any(|loss| loss.sequence.as_ref().is_some_and(|known| known.contains(&sequence.start)))
         });
         error!(readings = count, "part of the spool is unreadable: `gapless-edge status` lists what was lost");
@@ -171,7 +172,8 @@ impl Holes {
     }
 
     fn finish(mut self) -> (Vec<Hole>, Tally) {
-        let tails = self.expected.into_iter().filter_map(|(device, (rest, times))| hole(&device, rest, times.from, times.to));
+        let tails =
+            self.expected.into_iter().filter_map(|(device, (rest, times))| hole(&device, rest, times.from, times.to));
         self.found.extend(tails);
         (self.found, self.times)
     }

@@ -39,8 +39,8 @@ impl Spool {
 
     pub(super) fn update_thinning(&mut self) {
         let percent = if self.ledger.thinning { THIN_UNTIL_PERCENT } else { THIN_FROM_PERCENT };
-        let thinning =
-            self.limits.when_full == Policy::Thin && self.unconfirmed_bytes() > self.room_for_segments() / 100 * percent;
+        let thinning = self.limits.when_full == Policy::Thin
+            && self.unconfirmed_bytes() > self.room_for_segments() / 100 * percent;
         match (std::mem::replace(&mut self.ledger.thinning, thinning), thinning) {
             (false, true) => warn!("the spool is over 80 % full: keeping one new reading in ten"),
             (true, false) => info!("the spool has room again: keeping every reading"),
@@ -88,7 +88,8 @@ impl Spool {
 
     /// Removes one segment, if any may go.
     fn evict(&mut self, may_drop: bool) -> io::Result<bool> {
-        let is_new = |place: &usize| self.log.is_open && place + 1 == self.log.segments.len() && self.ledger.offset == 0;
+        let is_new =
+            |place: &usize| self.log.is_open && place + 1 == self.log.segments.len() && self.ledger.offset == 0;
         let candidates = || (0..self.log.segments.len()).filter(|place| !is_new(place));
         let settled = || candidates().filter(|place| !self.has_waiting(*place));
         let acknowledged = settled().find(|place| !self.ledger.dead.overlaps(&self.log.reach(*place)));
@@ -103,7 +104,9 @@ impl Spool {
         }
         // If this fails on a full disk the segment must go all the same, or nothing would ever be written again.
         match self.save_both() {
-            Err(error) if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => return Err(error),
+            Err(error) if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
+                return Err(error);
+            }
             _ => self.log.remove(place)?,
         }
         self.ledger.eras.forget_before(self.log.segments.first().map_or(self.ledger.end, |first| first.first));

@@ -1,7 +1,8 @@
-//! Reads a TOML configuration file.
+//! Reads a TOML configuration file, and the flags that every program has.
 
 use std::{
     io::Read,
+    net::{SocketAddr, ToSocketAddrs},
     path::{Path, PathBuf},
 };
 
@@ -41,4 +42,18 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
         line: 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count(),
         cause: error.message().into(),
     })
+}
+
+/// Reads an address to listen on. A port alone means loopback.
+pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    match text.trim_start_matches(':').parse::<u16>() {
+        Ok(port) => Some(([127, 0, 0, 1], port).into()),
+        Err(_) => text.to_socket_addrs().ok().and_then(|addresses| addresses.min()),
+    }
+    .ok_or_else(|| "an address to listen on is written as HOST:PORT, such as 127.0.0.1:1883".into())
+}
+
+/// Parses a flag that may hold a password. Clap would repeat a value that it refuses.
+pub fn secret<T: std::str::FromStr<Err = String>>(flag: &str, text: Option<String>) -> std::io::Result<Option<T>> {
+    text.map(|text| text.parse().map_err(|cause| std::io::Error::other(format!("{flag}: {cause}")))).transpose()
 }

@@ -1,16 +1,41 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
-use std::time::Duration;
+use std::{io, net::SocketAddr, time::Duration};
 
 use axum::{Router, http::StatusCode, routing::get};
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
+use tracing::info;
 
 use crate::health;
 
 /// Every histogram is in seconds: from a quick write to a backlog of a day.
 const BUCKETS_SECONDS: [f64; 16] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0, 600.0, 3600.0, 86400.0];
+
+/// Room for a fleet that reconnects all at once.
+const BACKLOG: u32 = 16_384;
+
+/// Listens on the address. `flag` is how the user chooses another.
+pub fn bind(address: SocketAddr, flag: &str) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address).and_then(|()| socket.listen(BACKLOG)).map_err(|error| {
+        io::Error::new(error.kind(), format!("cannot listen on {address} ({flag} chooses another address): {error}"))
+    })
+}
+
+/// As [`serve`], on the address or, with none, on loopback.
+pub fn start(address: Option<SocketAddr>, usual_port: u16) -> io::Result<()> {
+    let listener = match address {
+        Some(address) => bind(address, "--http")?,
+        // Several processes on one machine must all start without being told their ports.
+        None => bind(([127, 0, 0, 1], usual_port).into(), "--http")
+            .or_else(|_| bind(([127, 0, 0, 1], 0).into(), "--http"))?,
+    };
+    info!("metrics and health are at http://{}", listener.local_addr()?);
+    serve(listener).map_err(io::Error::other)
+}
 
 /// Starts recording metrics, and serves the three routes until the process ends.
 pub fn serve(listener: TcpListener) -> Result<(), BuildError> {

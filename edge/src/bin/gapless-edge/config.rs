@@ -1,0 +1,45 @@
+//! The agent's configuration file.
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use bytesize::ByteSize;
+use gapless_decode::Mapping;
+use gapless_edge::{Backfill, Policy};
+use gapless_mqtt::BrokerUrl;
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) id: Option<String>,
+    pub(crate) broker: Option<BrokerUrl>,
+    pub(crate) device_prefix: Option<String>,
+    pub(crate) http: Option<SocketAddr>,
+    pub(crate) stdin: bool,
+    pub(crate) spool: SpoolConfig,
+    pub(crate) backfill: Backfill,
+    #[serde(rename = "mapping")]
+    pub(crate) mappings: Vec<Mapping>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SpoolConfig {
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) size_max: Option<ByteSize>,
+    pub(crate) when_full: Option<Policy>,
+}
+
+impl Config {
+    /// Paths in the file are taken from the file's own directory.
+    pub(crate) fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        let Some(path) = path else { return Ok(Self::default()) };
+        let mut config: Self = gapless_service::config::load(path)?;
+        let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
+        config.spool.path = config.spool.path.map(beside);
+        Ok(config)
+    }
+}
