@@ -1,0 +1,116 @@
+//! Takes each downlink message to the connection on which its gateway was last heard.
+//! - Offering never waits. A connection that does not keep up loses its own messages and delays nobody else's.
+//! - A message for a gateway that is not here is another bridge's, or will be asked for again.
+
+use std::future::pending;
+
+use gapless_model::{Downlink, Downward, GatewayId};
+use gapless_mqtt::Publish;
+use gapless_service::{Budget, Share};
+use metrics::counter;
+use moka::{policy::EvictionPolicy, sync::Cache};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+/// Past this, the gateway that has been quiet longest is forgotten until it speaks again.
+const ROUTES_MAX: u64 = 200_000;
+/// A connection takes no more downlink while this much is unsent, so that the excess meets its outlet's limit.
+pub(crate) const UNSENT_BYTES_MAX: usize = 256 << 10;
+const PREFIX: &str = "gapless/downlink/";
+
+#[derive(Clone)]
+struct Route {
+    queue: UnboundedSender<(Downward, Share)>,
+    budget: Budget,
+}
+
+/// The downlink's end at one bridge. Clones share their routes.
+#[derive(Clone)]
+pub struct Switchboard(Cache<GatewayId, Route>);
+
+impl Default for Switchboard {
+    fn default() -> Self {
+        Self(Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(ROUTES_MAX).build())
+    }
+}
+
+impl Downlink for Switchboard {
+    fn offer(&self, message: Downward) {
+        let gateway = message.topic.strip_prefix(PREFIX).and_then(|rest| rest.split('/').next()?.parse().ok());
+        let Some(Route { queue, budget }) = gateway.and_then(|gateway: GatewayId| self.0.get(&gateway)) else { return };
+        match budget.try_take(size_of::<Downward>() + message.topic.len() + message.payload.len()) {
+            Some(share) => drop(queue.send((message, share))),
+            None => counter!("gapless_downlink_dropped_total", "at" => "bridge").increment(1),
+        }
+    }
+}
+
+/// One connection's downlink. It costs nothing until a gateway is heard on it.
+pub(crate) struct Outlet {
+    bytes_max: u32,
+    open: Option<(Route, UnboundedReceiver<(Downward, Share)>)>,
+}
+
+impl Outlet {
+    pub(crate) fn new(bytes_max: u32) -> Self {
+        Self { bytes_max, open: None }
+    }
+
+    /// From now on the gateway's messages come here.
+    pub(crate) fn claim(&mut self, switchboard: &Switchboard, gateway: &GatewayId) {
+        let (route, _) = self.open.get_or_insert_with(|| {
+            let (queue, queued) = unbounded_channel();
+            (Route { queue, budget: Budget::new(self.bytes_max) }, queued)
+        });
+        if !switchboard.0.get(gateway).is_some_and(|known| known.queue.same_channel(&route.queue)) {
+            switchboard.0.insert(gateway.clone(), route.clone());
+        }
+    }
+
+    /// The next message, at QoS 0. Safe to cancel.
+    pub(crate) async fn next(&mut self) -> Publish {
+        let Some((_, queued)) = &mut self.open else { return pending().await };
+        let (Downward { topic, payload }, _) = queued.recv().await.expect("the outlet holds a sender itself");
+        counter!("gapless_downlink_messages_total").increment(1);
+        gapless_mqtt::publish(topic.into(), payload.into(), None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn offer(switchboard: &Switchboard, gateway: &str, byte: u8) {
+        switchboard.offer(Downward { topic: format!("{PREFIX}{gateway}/receipt"), payload: vec![byte; 1000] });
+    }
+
+    fn waiting(outlet: &mut Outlet) -> Vec<u8> {
+        std::iter::from_fn(|| Some(outlet.next().now_or_never()?.payload[0])).collect()
+    }
+
+    #[test]
+    fn message_goes_only_to_where_its_gateway_was_last_heard() {
+        let (switchboard, gateway) = (Switchboard::default(), "north".parse().unwrap());
+        let [mut old, mut new] = [Outlet::new(1 << 20), Outlet::new(1 << 20)];
+        old.claim(&switchboard, &gateway);
+        offer(&switchboard, "north", 1);
+        new.claim(&switchboard, &gateway);
+        offer(&switchboard, "north", 2);
+        offer(&switchboard, "northeast", 3);
+        assert_eq!((waiting(&mut old), waiting(&mut new)), (vec![1], vec![2]));
+    }
+
+    #[test]
+    fn stuck_connection_holds_only_its_limit_and_delays_no_other() {
+        let switchboard = Switchboard::default();
+        let [mut stuck, mut other] = [Outlet::new(3500), Outlet::new(3500)];
+        stuck.claim(&switchboard, &"stuck".parse().unwrap());
+        other.claim(&switchboard, &"other".parse().unwrap());
+        (0..100).for_each(|byte| offer(&switchboard, "stuck", byte));
+        offer(&switchboard, "other", 200);
+        assert_eq!((waiting(&mut stuck), waiting(&mut other)), (vec![0, 1, 2], vec![200]));
+        offer(&switchboard, "stuck", 101);
+        assert_eq!(waiting(&mut stuck), [101]);
+    }
+}
