@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod config;
 mod decoding;
+mod files;
 mod intake;
 mod print;
 mod service;

@@ -7,14 +7,18 @@ use std::{
 };
 
 use anyhow::Context;
-use gapless_decode::{
-    Decoded, Decoder,
-    files::{FileOptions, FileReader},
-};
+use gapless_decode::{Decoded, Decoder};
 use gapless_model::{Arrival, Message, PAYLOAD_BYTES_MAX, Timestamp};
 use gapless_mqtt::{Client, ClientOptions, Packet, QoS, filter};
 
-use crate::{Outcome, config::Config, decoding::DecodingArgs, intake::BrokerArgs, print};
+use crate::{
+    Outcome,
+    config::Config,
+    decoding::DecodingArgs,
+    files::{LayoutArgs, Rows},
+    intake::BrokerArgs,
+    print,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Readings go to stdout as JSON Lines. Refusals go to stderr, and make the exit status 1.")]
@@ -39,26 +43,6 @@ pub(crate) struct Args {
     layout: LayoutArgs,
 }
 
-#[derive(clap::Args)]
-#[group(requires = "file")]
-struct LayoutArgs {
-    /// The column that names the device, by name or by number from 1
-    #[arg(long, value_name = "COLUMN")]
-    device_column: Option<String>,
-    /// The column of the time, by name or by number from 1; Date+Time joins two
-    #[arg(long, value_name = "COLUMN")]
-    time_column: Option<String>,
-    /// dmy, mdy, ymd, serial, unix, unix_ms, unix_us, unix_ns, or a pattern such as '%d/%m/%Y %H:%M'
-    #[arg(long, value_name = "FORMAT")]
-    time_format: Option<String>,
-    /// The decimal mark: point or comma
-    #[arg(long, value_name = "MARK")]
-    decimal: Option<String>,
-    /// The encoding of a file that is not UTF-8 and has no byte-order mark, such as windows-1252
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<String>,
-}
-
 pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<Outcome> {
     let mut out = print::stdout();
     let refused = match (&args.file, &args.topic) {
@@ -71,35 +55,22 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<Outcome> 
 }
 
 fn file(path: &Path, args: &Args, config: &Config, out: &mut impl Write) -> anyhow::Result<usize> {
-    let LayoutArgs { device_column, time_column, time_format, decimal, encoding } = &args.layout;
-    let options = FileOptions {
-        device: args.decoding.device.as_ref().map(ToString::to_string),
-        timezone: args.decoding.timezone.clone(),
-        device_column: device_column.clone(),
-        time_column: time_column.clone(),
-        time_format: time_format.clone(),
-        decimal: decimal.clone(),
-        encoding: encoding.clone(),
-    };
-    let (register, name) = (args.decoding.register(config)?, path.display());
-    let mut rows = FileReader::open(path, &options, Timestamp::now()).with_context(|| name.to_string())?;
+    let mut rows = Rows::open(path, &args.layout.options(&args.decoding), args.decoding.register(config)?)?;
     let (mut read, mut refused) = (0, 0);
-    for row in &mut rows {
-        let row = row.with_context(|| name.to_string())?;
-        let check = |reading| register.as_ref().map_or(Ok(()), |register| register.check(&reading)).map(|()| reading);
-        match row.reading.and_then(check) {
+    while let Some(row) = rows.next().transpose()? {
+        match row.reading {
             Ok(reading) => {
                 print::json_line(out, &reading)?;
                 read += 1;
             }
             Err(refusal) => {
-                eprintln!("{name}, line {}: {}: {}", row.line, refusal.reason, print::printable(&refusal.cause));
+                eprintln!("{}", rows.refusal(row.line, &refusal));
                 refused += 1;
             }
         }
     }
     out.flush()?;
-    eprintln!("{name}: {read} readings, {refused} rows refused; {}", print::printable(&rows.summary().to_string()));
+    eprintln!("{}: {read} readings, {refused} rows refused; {}", path.display(), rows.layout());
     Ok(refused)
 }
 

@@ -7,6 +7,7 @@ mod consumer;
 mod decode;
 mod devices;
 mod gateways;
+mod import;
 mod quarantine;
 mod query;
 mod simulate;
@@ -35,6 +36,8 @@ pub(crate) enum Command {
     Quarantine(quarantine::Command),
     /// Print the readings in a file, a payload or live traffic, and store nothing
     Decode(decode::Args),
+    /// Send data files to the centre, and wait until it has stored them
+    Import(import::Args),
     /// Publish a made-up wind farm or fleet
     Simulate(simulate::Args),
 }
@@ -52,6 +55,7 @@ impl Command {
             Self::Gateways(args) => gateways::run(args, &config, json).await?,
             Self::Quarantine(command) => return quarantine::run(command, &config, json).await,
             Self::Decode(args) => return decode::run(args, &config).await,
+            Self::Import(args) => return import::run(args, &config, json).await,
             Self::Simulate(args) => simulate::run(args, &config, json).await?,
         }
         Ok(Outcome::Success)
