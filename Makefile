@@ -9,7 +9,7 @@ with_servers = export SERVERS_OFFSET=$(1); $(SERVERS) wipe; trap '$(SERVERS) wip
 # With no Kafka and no CQL in it, this build needs only Rust and a C compiler. It has a directory of its own, so that it
 # never replaces a full binary.
 run:
-	cargo build --locked --profile quick --package gapless --no-default-features
+	cargo build --locked --profile quick --package gapless --package gapless-edge --no-default-features
 	examples/wind-farm.sh target/quick target/wind-farm
 
 # CQL=HOST:PORT aims the tests at a store of your own, such as a real ScyllaDB.

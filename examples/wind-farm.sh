@@ -1,27 +1,40 @@
 #!/usr/bin/env bash
-# Starts gapless standalone and a simulated wind farm, until Ctrl-C.
-# Usage: wind-farm.sh BINARIES DATA. MQTT_PORT and HTTP_PORT choose other ports.
+# Starts gapless standalone, and a simulated wind farm whose gateway has a link that drops out, until Ctrl-C.
+# Usage: wind-farm.sh BINARIES DATA. MQTT_PORT, LINK_PORT and HTTP_PORT choose other ports.
 set -euo pipefail
-gapless=$1/gapless data=$2
-mqtt=127.0.0.1:${MQTT_PORT:-18830} http=127.0.0.1:${HTTP_PORT:-8080}
+gapless=$1/gapless edge=$1/gapless-edge data=$2
+mqtt=127.0.0.1:${MQTT_PORT:-18830} link=127.0.0.1:${LINK_PORT:-18831} http=127.0.0.1:${HTTP_PORT:-8080}
+
+# The farm stops first, so that each part is still there to take the last readings of the one before.
+stop() {
+    for pid in ${farm:-} ${agent:-} ${flaky:-} ${standalone:-}; do
+        kill "$pid" 2>/dev/null && wait "$pid"
+    done
+}
+trap stop EXIT
+set +e
 
 "$gapless" standalone --data "$data" --mqtt "$mqtt" --http "$http" &
 standalone=$!
-# The farm stops first, so that standalone is still there to take its last readings.
-trap 'kill ${farm:-} 2>/dev/null && wait "$farm"; kill "$standalone" 2>/dev/null; wait' EXIT
-set +e
 until (exec 3<>"/dev/tcp/${http/://}" 4<>"/dev/tcp/${mqtt/://}") 2>/dev/null; do
     kill -0 "$standalone" 2>/dev/null || exit 2
     sleep 0.1
 done
 
-"$gapless" simulate --broker "mqtt://$mqtt" --duplicates 0.02 --late 0.01 &
+"$gapless" flaky-link --mqtt "$link" --broker "mqtt://$mqtt" --up-for 30s --down-for 10s &
+flaky=$!
+exec 3< <(exec "$gapless" simulate --json --duplicates 0.02 --late 0.01)
 farm=$!
+"$edge" run --id wind-farm --spool "$data/spool" --broker "mqtt://$link" --stdin <&3 &
+agent=$!
+exec 3<&-
 cat <<END
 
-50 turbines are sending to mqtt://$mqtt, with 2 % duplicates and 1 % late. Metrics: http://$http/metrics
+50 turbines report to a gateway, with 2 % duplicates and 1 % late. Its link drops out for 10 s in every 40.
+Metrics: http://$http/metrics
 In another terminal:
-  $gapless devices --data $data
+  $edge status --spool $data/spool
+  $gapless gateways --data $data
   $gapless query wt-07 --data $data --from 10s
 END
-wait "$standalone"
+while kill -0 "$standalone" && kill -0 "$flaky" && kill -0 "$agent"; do sleep 1; done 2>/dev/null

@@ -25,6 +25,7 @@ fn golden_reading() -> Result<Reading, Refusal> {
     let mut reading =
         Reading::new("Süd".parse()?, "2026-03-01T12:00:00.050Z".parse()?, fields, Some("m-1".into()), LOGGED_AT)?;
     (reading.time_source, reading.possible_repeat, reading.origin) = (TimeSource::Arrival, true, Some(origin()?));
+    reading.always_write = true;
     Ok(reading)
 }
 

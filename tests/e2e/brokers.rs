@@ -10,7 +10,7 @@ use crate::SERVERS;
 const STORED: &str = "gapless_readings_stored_total";
 
 /// Every test here takes the brokers alone, since a subscriber would hear the others' readings.
-fn start(pipeline: &Pipeline, broker: &str) -> String {
+pub(crate) fn start(pipeline: &Pipeline, broker: &str) -> String {
     pipeline.servers.run(&["kill", broker]);
     pipeline.servers.run(&["start", broker]);
     pipeline.servers.broker(broker)

@@ -12,7 +12,7 @@ use tokio::{io::AsyncWriteExt, net::TcpStream};
 const ID: NonZeroU16 = NonZeroU16::new(7).unwrap();
 
 pub(crate) struct Device {
-    connection: Connection<TcpStream>,
+    pub(crate) connection: Connection<TcpStream>,
     session_present: bool,
 }
 

@@ -33,7 +33,7 @@ async fn pipeline_runs_with_no_right_to_create() {
          GRANT SELECT ON KEYSPACE {name} TO ingest; GRANT MODIFY ON KEYSPACE {name} TO ingest;"
     );
     until("the superuser exists", async || (cqlsh(&["-e", &rights]).status == Some(0)).then_some(())).await;
-    for topic in [name.clone(), format!("{name}.quarantine")] {
+    for topic in ["", ".quarantine", ".heartbeats", ".downlink"].map(|suffix| format!("{name}{suffix}")) {
         kafka::create_topic(&pipeline, &topic, ("cleanup.policy", "delete")).await;
     }
     for rule in [

@@ -4,6 +4,9 @@
 
 mod brokers;
 mod crashes;
+mod drills;
+mod gateways;
+mod import;
 mod inputs;
 mod interop;
 mod kafka;

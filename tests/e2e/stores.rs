@@ -38,7 +38,7 @@ async fn create(pipeline: &Pipeline, settings: StoreSettings) -> Result<Box<dyn 
     Ok(Box::new(CqlStore::create(&cql, &settings).await?))
 }
 
-async fn fresh(backend: Backend) -> (Pipeline, Box<dyn Store>) {
+pub(crate) async fn fresh(backend: Backend) -> (Pipeline, Box<dyn Store>) {
     let pipeline = Pipeline::new(backend);
     let store = create(&pipeline, StoreSettings::default()).await.unwrap();
     (pipeline, store)
@@ -56,7 +56,7 @@ fn origin(sequence_no: i64) -> Origin {
     Origin { gateway: device("gw"), epoch: i64::MIN, sequence_no }
 }
 
-async fn write(store: &dyn Store, batch: Batch) {
+pub(crate) async fn write(store: &dyn Store, batch: Batch) {
     store.write(Arc::new(batch), Trust::Memory, Timestamp::now()).await.unwrap();
 }
 

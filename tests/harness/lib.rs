@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmarks share: real processes, real servers, and a pipeline made of them.
 
+mod gateway;
 mod load;
 mod pipeline;
 mod process;
@@ -12,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use gateway::{FlakyLink, Gateway};
 pub use load::{Load, VALUE_NAMES, publish, publisher};
 pub use pipeline::{Backend, Pipeline};
 pub use process::{Finished, Process, binary, gapless, run};

@@ -1,7 +1,7 @@
 //! Child processes, which end when they are dropped and show their logs when a test fails.
 
 use std::{
-    io::{Seek, Write},
+    io::{PipeWriter, Seek, Write},
     path::PathBuf,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
@@ -83,19 +83,33 @@ pub struct Process {
 
 impl Process {
     /// Starts a command that serves HTTP on this port, if on any.
-    pub fn start(mut command: Command, http_port: u16) -> Self {
+    pub fn start(command: Command, http_port: u16) -> Self {
+        Self::start_on(command, http_port, Stdio::null())
+    }
+
+    fn start_on(mut command: Command, http_port: u16, input: Stdio) -> Self {
         let log = tempfile::Builder::new().append(true).tempfile().expect("a scratch file");
         let handle = || log.as_file().try_clone().expect("a scratch file");
-        command.stdin(Stdio::null()).stdout(handle()).stderr(handle());
+        command.stdin(input).stdout(handle()).stderr(handle());
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         Self { command, child, log, http_port }
     }
 
     /// Starts one of our services on a free HTTP port.
-    pub fn serve(mut command: Command) -> Self {
+    pub fn serve(command: Command) -> Self {
+        Self::serve_on(command, Stdio::null())
+    }
+
+    /// The same, with a pipe to its standard input.
+    pub fn serve_with_input(command: Command) -> (Self, PipeWriter) {
+        let (reader, writer) = std::io::pipe().expect("a pipe");
+        (Self::serve_on(command, reader.into()), writer)
+    }
+
+    fn serve_on(mut command: Command, input: Stdio) -> Self {
         let port = crate::free_port();
         command.args(["--http", &format!("127.0.0.1:{port}")]);
-        Self::start(command, port)
+        Self::start_on(command, port, input)
     }
 
     /// Waits until `/readyz` says so.

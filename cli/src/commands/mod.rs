@@ -6,6 +6,7 @@ mod bridge;
 mod consumer;
 mod decode;
 mod devices;
+mod flaky_link;
 mod gateways;
 mod import;
 mod quarantine;
@@ -40,6 +41,8 @@ pub(crate) enum Command {
     Import(import::Args),
     /// Publish a made-up wind farm or fleet
     Simulate(simulate::Args),
+    /// Pass MQTT through a link that drops out and loses messages, to rehearse on
+    FlakyLink(flaky_link::Args),
 }
 
 impl Command {
@@ -56,6 +59,7 @@ impl Command {
             Self::Quarantine(command) => return quarantine::run(command, &config, json).await,
             Self::Decode(args) => return decode::run(args, &config).await,
             Self::Import(args) => return import::run(args, &config, json).await,
+            Self::FlakyLink(args) => flaky_link::run(args, &config).await?,
             Self::Simulate(args) => simulate::run(args, &config, json).await?,
         }
         Ok(Outcome::Success)

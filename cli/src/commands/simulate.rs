@@ -48,7 +48,7 @@ pub(crate) struct Args {
     seed: u64,
 }
 
-fn within(text: &str, least: f64, most: f64) -> Result<f64, String> {
+pub(super) fn within(text: &str, least: f64, most: f64) -> Result<f64, String> {
     text.parse()
         .ok()
         .filter(|number| (least..=most).contains(number))

@@ -51,7 +51,8 @@ impl TryFrom<String> for BrokerUrl {
 }
 
 impl BrokerUrl {
-    fn address(&self) -> String {
+    /// `HOST:PORT`.
+    pub fn address(&self) -> String {
         format!("{}:{}", self.0.host_str().unwrap_or_default(), self.0.port().unwrap_or(1883))
     }
 }
