@@ -151,7 +151,7 @@ impl Sender {
         let place = self.choose(Lane::Live, backlog, now).or_else(|| self.choose(Lane::Backfill, backlog, now))?;
         let lease = &mut self.leases[place];
         self.totals.resent += if lease.sends > 0 { lease.unconfirmed as u64 } else { 0 };
-        lease.phase = Phase::Sending { until: now + self.window.patience() };
+        lease.phase = Phase::Sending { until: now + self.window.patience(lease.parcel.payload.len(), lease.sends) };
         (lease.sends, lease.sent_at) = (lease.sends.saturating_add(1), now);
         if lease.lane == Lane::Backfill {
             self.throttle.spend(lease.unconfirmed, lease.parcel.payload.len(), now);

@@ -12,6 +12,7 @@ const QUEUEING_MAX: Duration = Duration::from_millis(350);
 const PATIENCE_FIRST: Duration = Duration::from_secs(3);
 const PATIENCE_MIN: Duration = Duration::from_secs(1);
 const PATIENCE_MAX: Duration = Duration::from_secs(60);
+const SLOW_LINK_BYTES_A_SECOND: u32 = 64_000;
 const BACK_OFF_FIRST: Duration = Duration::from_millis(100);
 const BACK_OFF_MAX: Duration = Duration::from_secs(10);
 /// A rate limit lets this much of its allowance go at once.
@@ -60,9 +61,9 @@ impl Window {
         self.latency.map(|(mean, _)| mean)
     }
 
-    /// How long a lease lasts.
-    pub(super) fn patience(&self) -> Duration {
-        self.patience
+    /// How long a lease lasts. A large batch gets longer with each try, in case the link is only slow.
+    pub(super) fn patience(&self, bytes: usize, sends: u32) -> Duration {
+        self.patience + Duration::from_secs(bytes as u64) * sends.min(8) / SLOW_LINK_BYTES_A_SECOND
     }
 
     /// A batch that was sent only once is confirmed. A window that was not `in_use` has proved nothing.
@@ -92,7 +93,7 @@ impl Window {
     pub(super) fn heard_nothing(&mut self, sent_at: Duration, now: Duration) {
         if sent_at >= self.shrunk_at {
             self.patience = (self.patience * 2)
-                .min(self.latency().map_or(PATIENCE_MAX, |mean| mean * 8).clamp(BACK_OFF_MAX, PATIENCE_MAX));
+                .min((self.latency().unwrap_or_default() * 8).clamp(BACK_OFF_MAX, PATIENCE_MAX));
         }
         self.shrink(50, sent_at, now);
     }
