@@ -38,7 +38,7 @@ async fn create(pipeline: &Pipeline, settings: StoreSettings) -> Result<Box<dyn 
     Ok(Box::new(CqlStore::create(&cql, &settings).await?))
 }
 
-async fn fresh(backend: Backend) -> (Pipeline, Box<dyn Store>) {
+pub(crate) async fn fresh(backend: Backend) -> (Pipeline, Box<dyn Store>) {
     let pipeline = Pipeline::new(backend);
     let store = create(&pipeline, StoreSettings::default()).await.unwrap();
     (pipeline, store)
@@ -56,7 +56,7 @@ fn origin(sequence_no: i64) -> Origin {
     Origin { gateway: device("gw"), epoch: i64::MIN, sequence_no }
 }
 
-async fn write(store: &dyn Store, batch: Batch) {
+pub(crate) async fn write(store: &dyn Store, batch: Batch) {
     store.write(Arc::new(batch), Trust::Memory, Timestamp::now()).await.unwrap();
 }
 
@@ -125,7 +125,7 @@ async fn keys_and_progress_are_unions_and_last_writes(backend: Backend) {
         store.write_keys(runs.clone().into(), NOON).await.unwrap();
     }
     assert_eq!(
-        store.keys(&window).await.unwrap().into_iter().sorted_by_key(|run| run.ids.len()).collect_vec(),
+        store.keys(&window, usize::MAX).await.unwrap().into_iter().sorted_by_key(|run| run.ids.len()).collect_vec(),
         runs[..2]
     );
 
@@ -187,9 +187,9 @@ async fn readings_and_keys_expire_by_their_own_time(backend: Backend) {
             SqliteStore::open(&pipeline.path("data"), &settings).unwrap().expire(Timestamp::now()).await.unwrap();
         }
         (store.span(&device("a")).await.unwrap() == Some((new, new))
-            && store.keys(&windows[0]).await.unwrap().is_empty())
+            && store.keys(&windows[0], usize::MAX).await.unwrap().is_empty())
         .then_some(())
     })
     .await;
-    assert_eq!(store.keys(&windows[1]).await.unwrap().len(), 1);
+    assert_eq!(store.keys(&windows[1], usize::MAX).await.unwrap().len(), 1);
 }

@@ -6,6 +6,9 @@ mod bridge;
 mod consumer;
 mod decode;
 mod devices;
+mod flaky_link;
+mod gateways;
+mod import;
 mod quarantine;
 mod query;
 mod simulate;
@@ -27,13 +30,19 @@ pub(crate) enum Command {
     Query(query::Args),
     /// List the devices, each with its latest reading
     Devices(devices::Args),
+    /// List the gateways, each with where its readings are
+    Gateways(gateways::Args),
     /// Look at refused messages, and replay or discard them
     #[command(subcommand)]
     Quarantine(quarantine::Command),
     /// Print the readings in a file, a payload or live traffic, and store nothing
     Decode(decode::Args),
+    /// Send data files to the centre, and wait until it has stored them
+    Import(import::Args),
     /// Publish a made-up wind farm or fleet
     Simulate(simulate::Args),
+    /// Pass MQTT through a link that drops out and loses messages, to rehearse on
+    FlakyLink(flaky_link::Args),
 }
 
 impl Command {
@@ -46,8 +55,11 @@ impl Command {
             Self::Consumer(args) => consumer::run(args, &config).await?,
             Self::Query(args) => query::run(args, &config, json).await?,
             Self::Devices(args) => devices::run(args, &config, json).await?,
+            Self::Gateways(args) => gateways::run(args, &config, json).await?,
             Self::Quarantine(command) => return quarantine::run(command, &config, json).await,
             Self::Decode(args) => return decode::run(args, &config).await,
+            Self::Import(args) => return import::run(args, &config, json).await,
+            Self::FlakyLink(args) => flaky_link::run(args, &config).await?,
             Self::Simulate(args) => simulate::run(args, &config, json).await?,
         }
         Ok(Outcome::Success)

@@ -47,7 +47,7 @@ CREATE TABLE IF NOT EXISTS offsets (
 );
 
 CREATE TABLE IF NOT EXISTS quarantine (
-    minute timestamp,
+    slot timestamp,
     id blob,
     status text,
     topic text,
@@ -61,10 +61,38 @@ CREATE TABLE IF NOT EXISTS quarantine (
     epoch bigint,
     sequence_no bigint,
     payload blob,
-    PRIMARY KEY (minute, id)
+    PRIMARY KEY (slot, id)
 );
 
-CREATE TABLE IF NOT EXISTS quarantine_minutes (day timestamp, minute timestamp, PRIMARY KEY (day, minute));
+CREATE TABLE IF NOT EXISTS quarantine_slots (day timestamp, slot timestamp, PRIMARY KEY (day, slot));
+
+-- Each gateway's latest heartbeat: when it was received, and its bytes.
+CREATE TABLE IF NOT EXISTS gateways (gateway text PRIMARY KEY, latest tuple<bigint, blob>);
+
+-- The sequence numbers that gateways say they have given out.
+CREATE TABLE IF NOT EXISTS streams (
+    gateway text,
+    epoch bigint,
+    device text,
+    first_no bigint,
+    newest_no bigint,
+    PRIMARY KEY (gateway, epoch, device)
+);
+
+-- What gateways say will never arrive.
+CREATE TABLE IF NOT EXISTS losses (
+    gateway text,
+    epoch bigint,
+    id bigint,
+    kind text,
+    device text,
+    first_no bigint,
+    end_no bigint,
+    from_ns bigint,
+    to_ns bigint,
+    readings bigint,
+    PRIMARY KEY (gateway, epoch, id)
+);
 
 CREATE TABLE IF NOT EXISTS migrations (version int PRIMARY KEY);
 

@@ -3,6 +3,7 @@
 //! - After any failure the connection is opened afresh, since a failed `fsync` may have dropped pages.
 //! - A reader takes a short transaction for each page, so it never holds up the write-ahead log.
 
+mod gateways;
 mod reads;
 mod values;
 mod writes;

@@ -1,0 +1,71 @@
+//! What heartbeats leave in the store. Each row has a rank, and a row is replaced only by one of a higher rank,
+//! so heartbeats may be written in any order and any number of times.
+//! - A gateway's latest heartbeat ranks by when the centre received it.
+//! - A stream ranks by its newest number, and a loss by its count. Readers get the union of all that were reported.
+
+use gapless_model::{GatewayId, Report, Timestamp};
+use gapless_wire::{Heartbeat, Loss, Stream};
+use serde_json::{from_value, json};
+use tracing::warn;
+
+use crate::{Result, StoreError};
+
+/// The last that was heard from a gateway.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GatewayState {
+    /// The gateway.
+    pub gateway: GatewayId,
+    /// When its latest heartbeat reached the centre.
+    pub received_at: Timestamp,
+    /// That heartbeat.
+    pub heartbeat: Heartbeat,
+}
+
+impl GatewayState {
+    pub(crate) fn from_row(gateway: &str, received_at: i64, heartbeat: &[u8]) -> Result<Self> {
+        let heartbeat = Heartbeat::decode(heartbeat)?;
+        Ok(Self { gateway: gateway.parse()?, received_at: Timestamp(received_at), heartbeat })
+    }
+}
+
+/// The bridge has read each of them, so only another writer's record can be unreadable. The next one makes it good.
+pub(crate) fn readable(reports: &[Report]) -> impl Iterator<Item = (&Report, Heartbeat)> {
+    reports.iter().filter_map(|report| {
+        let passed_over = |cause: &_| warn!(gateway = %report.gateway, %cause, "passed over a heartbeat");
+        Some((report, Heartbeat::decode(&report.heartbeat).inspect_err(passed_over).ok()?))
+    })
+}
+
+/// Epoch, device, first, newest.
+pub(crate) type StreamRow = (i64, String, i64, i64);
+
+pub(crate) fn stream_row(stream: &Stream) -> StreamRow {
+    (stream.epoch, stream.device.to_string(), stream.first, stream.newest)
+}
+
+pub(crate) fn stream_from((epoch, device, first, newest): StreamRow) -> Result<Stream> {
+    Ok(Stream { epoch, device: device.parse()?, first, newest })
+}
+
+/// Epoch, id, kind, device, first number, end of the numbers, from, to, count.
+pub(crate) type LossRow = (i64, i64, String, Option<String>, Option<i64>, Option<i64>, i64, i64, i64);
+
+pub(crate) fn loss_row(loss: &Loss) -> LossRow {
+    let (first, end) = loss.sequence.as_ref().map(|numbers| (numbers.start, numbers.end)).unzip();
+    let kind = json!(loss.kind).as_str().unwrap_or_default().into();
+    let (device, count) = (loss.device.as_ref().map(ToString::to_string), loss.count.try_into().unwrap_or(i64::MAX));
+    (loss.epoch, loss.id.cast_signed(), kind, device, first, end, loss.from.0, loss.to.0, count)
+}
+
+pub(crate) fn loss_from((epoch, id, kind, device, first, end, from, to, count): LossRow) -> Result<Loss> {
+    Ok(Loss {
+        epoch,
+        id: id.cast_unsigned(),
+        kind: from_value(kind.into()).map_err(StoreError::damaged)?,
+        device: device.map(|device| device.parse()).transpose()?,
+        sequence: first.zip(end).map(|(first, end)| first..end),
+        from: Timestamp(from),
+        to: Timestamp(to),
+        count: count.cast_unsigned(),
+    })
+}
