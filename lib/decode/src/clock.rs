@@ -75,6 +75,10 @@ impl Clock {
             )),
             (ArrivalTime::Always, _) | (ArrivalTime::IfUnusable, Some(Err(_))) | (_, None) => match offset_nanos {
                 0 => Ok(When::Arrival(arrival)),
+                // A gateway whose clock is not set corrects the stamp later, and the offset with it.
+                _ if arrival < Timestamp::EARLIEST_PLAUSIBLE => {
+                    Ok(When::Arrival(Timestamp(arrival.0.saturating_add(offset_nanos))))
+                }
                 _ => Timestamp(arrival.0.saturating_add(offset_nanos)).plausible_at(arrival).map(When::Arrival),
             },
             (_, Some(time)) => time.map(When::Source),

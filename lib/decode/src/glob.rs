@@ -1,7 +1,7 @@
 //! Names with wildcards.
 
 /// Whether `text` fits `pattern`, in which `*` stands for any run of characters.
-pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+pub fn matches(pattern: &str, text: &str) -> bool {
     let Some((head, pattern)) = pattern.split_once('*') else { return pattern == text };
     let (middle, tail) = pattern.rsplit_once('*').unwrap_or(("", pattern));
     let inner = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));

@@ -4,7 +4,7 @@ mod clock;
 mod decoder;
 pub mod files;
 mod formats;
-mod glob;
+pub mod glob;
 mod groups;
 pub mod json;
 pub mod limits;

@@ -74,3 +74,11 @@ fn an_offset_counts_from_the_time_or_else_from_arrival() {
     assert_eq!(read(&decoder, "d", r#"{"t":1750150800,"l":[{"dt":250,"a":1}]}"#), ["d 2025-06-17T09:00:00.250Z a=1"]);
     assert_eq!(read(&decoder, "d", r#"{"l":[{"dt":-1000,"a":1}]}"#), ["d arrival:2026-03-01T11:59:59Z a=1"]);
 }
+
+#[test]
+fn our_own_unset_clock_does_not_put_a_right_time_in_the_future() {
+    for arrival in ["1970-01-01T00:00:09Z", "2000-01-01T00:00:09Z", "2021-08-04T00:00:09Z"] {
+        assert_eq!(lines(&decode_at("", "1772366400", arrival)), ["d 2026-03-01T12:00:00Z a=1"]);
+        assert_refused(&decode_at("time_unit = 's'", "8772366400", arrival), Reason::TIME_OUT_OF_RANGE, "unit");
+    }
+}

@@ -26,6 +26,11 @@ impl Timestamp {
     /// How far a device's clock may run ahead of ours.
     pub const AHEAD_MAX: Duration = Duration::from_secs(24 * 3600);
 
+    /// 2026-01-01. Our own clock cannot rightly be earlier: it has started at 1970, or at its firmware's date.
+    const OWN_CLOCK_MIN: Self = Self(1_767_225_600 * NANOS_PER_SECOND);
+    /// 2100-01-01.
+    const LATEST_PLAUSIBLE: Self = Self(4_102_444_800 * NANOS_PER_SECOND);
+
     /// The wall clock. Logic takes the time as an argument; only drivers call this.
     pub fn now() -> Self {
         Self(0).plus(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
@@ -61,11 +66,16 @@ impl Timestamp {
         Self(self.0.saturating_sub(self.0.rem_euclid(Self(0).plus(width).0)))
     }
 
+    /// The latest time that a reading may have when our own clock says this. A clock that was never set is no judge.
+    pub fn horizon(self) -> Self {
+        if self < Self::OWN_CLOCK_MIN { Self::LATEST_PLAUSIBLE } else { self.plus(Self::AHEAD_MAX) }
+    }
+
     /// Refuses a time at which a reading that arrived at `arrival` cannot have been taken.
     pub fn plausible_at(self, arrival: Self) -> Result<Self, Refusal> {
         let fault = if self < Self::EARLIEST_PLAUSIBLE {
             "is before 1990: the device's clock is not set, or the time is in a larger unit than expected"
-        } else if self > arrival.plus(Self::AHEAD_MAX) {
+        } else if self > arrival.horizon() {
             "is over a day ahead: the device's clock is wrong, or the time is in a smaller unit than expected"
         } else {
             return Ok(self);

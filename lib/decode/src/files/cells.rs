@@ -105,8 +105,8 @@ impl Splitter {
     /// Reads the next row that is not empty into `record`. False at the end of the file.
     pub(super) fn read(&mut self, lines: &mut Lines, record: &mut Record) -> Result<bool, FileError> {
         while lines.read(&mut record.line)? {
-            if self.split(record) == Quotes::Open {
-                self.continue_quote(lines, record)?;
+            if self.split(record) == Quotes::Open && !self.continue_quote(lines, record)? {
+                return Ok(false);
             }
             if record.width() > 0 || record.line.flaw.is_some() {
                 return Ok(true);
@@ -115,10 +115,19 @@ impl Splitter {
         Ok(false)
     }
 
-    fn continue_quote(&mut self, lines: &mut Lines, record: &mut Record) -> Result<(), FileError> {
+    /// False if the rest of the row is yet to be written. It is then put back.
+    fn continue_quote(&mut self, lines: &mut Lines, record: &mut Record) -> Result<bool, FileError> {
         let (mut joined, mut taken, mut next) = (record.clone(), Vec::new(), Line::default());
         let mut quotes = Quotes::Open;
-        while quotes == Quotes::Open && taken.len() < CONTINUATION_LINES_MAX && lines.read(&mut next)? {
+        while quotes == Quotes::Open && taken.len() < CONTINUATION_LINES_MAX {
+            if !lines.read(&mut next)? {
+                if !lines.may_grow {
+                    break;
+                }
+                taken.insert(0, record.line.clone());
+                lines.put_back(taken);
+                return Ok(false);
+            }
             taken.push(next.clone());
             if joined.line.text.len() + next.text.len() >= LINE_BYTES_MAX || self.starts_a_row(&next.text) {
                 break;
@@ -134,7 +143,7 @@ impl Splitter {
             lines.put_back(taken);
             record.line.flaw.get_or_insert(Refusal::malformed("a quote is opened and never closed"));
         }
-        Ok(())
+        Ok(true)
     }
 
     /// Whether the part of a line that an open quote would swallow has a time in a cell of its own.

@@ -57,7 +57,7 @@ impl Clock {
         let unknown = |name| FileError::wrong_option("--timezone", name, "is not a zone, as UTC or Europe/Paris is");
         let zone =
             options.timezone.as_deref().map(|name| Zone::named(name).ok_or_else(|| unknown(name))).transpose()?;
-        let year_max = Offset::UTC.to_datetime(now.plus(Timestamp::AHEAD_MAX).into()).year();
+        let year_max = Offset::UTC.to_datetime(now.horizon().into()).year();
         let given_format = options.time_format.clone();
         Ok(Self { notation, order: DateOrder::new(order, year_max), zone, now, given_format, saw_instant: false })
     }

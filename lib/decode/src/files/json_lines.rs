@@ -109,6 +109,14 @@ impl Source for JsonLines {
         Ok(None)
     }
 
+    fn line(&self) -> &Line {
+        &self.line
+    }
+
+    fn set_now(&mut self, now: Timestamp) {
+        self.clock.now = now;
+    }
+
     fn summary(&self) -> Summary {
         self.clock.describe(self.summary.clone())
     }

@@ -24,7 +24,7 @@ use super::error::{FileError, quoted};
 pub const LINE_BYTES_MAX: usize = PAYLOAD_BYTES_MAX;
 /// The layout is found from this many lines, or from as many as reach [`HEAD_BYTES_MAX`].
 const HEAD_LINES_MAX: usize = 1000;
-const HEAD_BYTES_MAX: usize = 1 << 20;
+pub(super) const HEAD_BYTES_MAX: usize = 1 << 20;
 const BUFFER_BYTES: usize = 64 * 1024;
 
 #[derive(Clone, Debug, Default)]
@@ -70,13 +70,45 @@ pub(super) struct Lines {
     put_back: VecDeque<Line>,
     count: u64,
     after_carriage_return: bool,
+    own_name: Option<String>,
+    /// More may be fed, so its end closes nothing, and it is not read twice.
+    pub may_grow: bool,
+}
+
+pub(super) fn encoding_named(label: Option<&str>) -> Result<Option<&'static Encoding>, FileError> {
+    let unknown = |label| FileError::wrong_option("--encoding", label, "is not an encoding, as windows-1252 is");
+    label.map(|label| Encoding::for_label(label.as_bytes()).ok_or_else(|| unknown(label))).transpose()
 }
 
 impl Lines {
     pub(super) fn open(path: &Path, encoding: Option<&str>) -> Result<Self, FileError> {
-        let unknown = |label| FileError::wrong_option("--encoding", label, "is not an encoding, as windows-1252 is");
-        let encoding = encoding.map(|label| Encoding::for_label(label.as_bytes()).ok_or_else(|| unknown(label)));
-        Self::decode(path, encoding.transpose()?)
+        Self::decode(path, encoding_named(encoding)?)
+    }
+
+    /// Lines that come a stretch at a time, by [`Self::feed`].
+    pub(super) fn growing(path: &Path, name: Option<&str>) -> Self {
+        Self { path: path.into(), own_name: name.map(Into::into), may_grow: true, ..Self::replay(&[]) }
+    }
+
+    pub(super) fn feed(&mut self, text: Box<dyn Read + Send>) {
+        self.input = BufReader::new(text);
+    }
+
+    /// How many lines have been read, and whether the last ended in a CR, whose LF may be yet to come.
+    pub(super) fn place(&self) -> (u64, bool) {
+        (self.count, self.after_carriage_return)
+    }
+
+    pub(super) fn resume(&mut self, count: u64, after_carriage_return: bool) {
+        (self.count, self.after_carriage_return) = (count, after_carriage_return);
+    }
+
+    pub(super) fn lines_put_back(&self) -> usize {
+        self.put_back.len()
+    }
+
+    pub(super) fn fault(&self, cause: io::Error) -> FileError {
+        FileError::Io { path: self.path.clone(), cause }
     }
 
     fn decode(path: &Path, encoding: Option<&'static Encoding>) -> Result<Self, FileError> {
@@ -86,7 +118,10 @@ impl Lines {
             .encoding(encoding)
             .bom_override(true)
             .build(Counted(file, lines.bytes_read.clone()));
-        Ok(Self { path: path.into(), encoding, input: BufReader::with_capacity(BUFFER_BYTES, Box::new(text)), ..lines })
+        let is_descriptor = ["/dev/stdin", "/dev/fd", "/proc"].iter().any(|place| path.starts_with(place));
+        let own_name = path.file_stem().and_then(|stem| stem.to_str()).filter(|_| !is_descriptor).map(Into::into);
+        let input = BufReader::with_capacity(BUFFER_BYTES, Box::new(text) as _);
+        Ok(Self { path: path.into(), encoding, input, own_name, ..lines })
     }
 
     /// Just these lines.
@@ -99,12 +134,14 @@ impl Lines {
             put_back: lines.iter().cloned().collect(),
             count: 0,
             after_carriage_return: false,
+            own_name: None,
+            may_grow: false,
         }
     }
 
     /// The same file from its start or, since a pipe can be read only once, the lines that are waiting.
     pub(super) fn second_pass(&mut self) -> Result<Self, FileError> {
-        match self.own_name().is_some() && self.path.is_file() {
+        match !self.may_grow && self.own_name().is_some() && self.path.is_file() {
             true => Self::decode(&self.path, self.encoding),
             false => Ok(Self::replay(self.put_back.make_contiguous())),
         }
@@ -112,8 +149,7 @@ impl Lines {
 
     /// The file's name without its extension. Standard input and the shell's pipes have none.
     pub(super) fn own_name(&self) -> Option<&str> {
-        let is_descriptor = ["/dev/stdin", "/dev/fd", "/proc"].iter().any(|place| self.path.starts_with(place));
-        self.path.file_stem()?.to_str().filter(|_| !is_descriptor)
+        self.own_name.as_deref()
     }
 
     pub(super) fn bytes_read(&self) -> u64 {
@@ -145,8 +181,7 @@ impl Lines {
         }
         let mut bytes = mem::take(&mut line.text).into_bytes();
         bytes.clear();
-        let (length, terminated) =
-            self.read_bytes(&mut bytes).map_err(|cause| FileError::Io { path: self.path.clone(), cause })?;
+        let (length, terminated) = self.read_bytes(&mut bytes).map_err(|cause| self.fault(cause))?;
         if length == 0 && !terminated {
             return Ok(false);
         }

@@ -11,6 +11,7 @@ mod clock;
 mod date_order;
 mod error;
 mod face;
+mod follower;
 mod header;
 mod json_lines;
 mod json_objects;
@@ -25,6 +26,7 @@ mod table;
 mod time_columns;
 mod values;
 mod vocabulary;
+mod whole_lines;
 mod zones;
 
 use std::path::Path;
@@ -34,12 +36,13 @@ use gapless_model::{Reading, Refusal, Timestamp};
 pub use self::{
     cells::COLUMNS_MAX,
     error::FileError,
+    follower::{Follower, Lineage, Position},
     lines::LINE_BYTES_MAX,
     summary::{Format, Summary},
 };
 use self::{
     json_lines::JsonLines,
-    lines::Lines,
+    lines::{Line, Lines},
     repeated_hour::{Draft, RepeatedHour},
     table::Table,
 };
@@ -72,12 +75,39 @@ pub struct Row {
     pub reading: Result<Reading, Refusal>,
 }
 
+impl FileOptions {
+    /// Finds an option that is wrong whatever the file.
+    pub fn check(&self) -> Result<(), FileError> {
+        clock::Clock::new(self, Timestamp::EARLIEST_PLAUSIBLE)?;
+        self.decimal.as_deref().map(numbers::Mark::from_option).transpose()?;
+        lines::encoding_named(self.encoding.as_deref()).map(drop)
+    }
+}
+
 /// The rows of one format.
 trait Source: Send {
     /// The next row, or `None` at the end of the file.
     fn next(&mut self, lines: &mut Lines) -> Result<Option<Draft>, FileError>;
 
+    /// The text of the row that came last.
+    fn line(&self) -> &Line;
+
+    fn set_now(&mut self, now: Timestamp);
+
     fn summary(&self) -> Summary;
+}
+
+/// Finds the layout, and leaves `lines` at the first row of data.
+fn detect(
+    head: &[Line],
+    lines: &mut Lines,
+    options: &FileOptions,
+    now: Timestamp,
+) -> Result<Box<dyn Source>, FileError> {
+    Ok(match json_objects::is_json(head) {
+        true => Box::new(JsonLines::detect(head, lines, options, now)?),
+        false => Box::new(Table::detect(head, lines, options, now)?),
+    })
 }
 
 /// The rows of a file, in order. It ends after its first error.
@@ -94,11 +124,7 @@ impl FileReader {
     pub fn open(path: &Path, options: &FileOptions, now: Timestamp) -> Result<Self, FileError> {
         let mut lines = Lines::open(path, options.encoding.as_deref())?;
         let head = lines.peek_head()?;
-        let mut source: Box<dyn Source> = if json_objects::is_json(&head) {
-            Box::new(JsonLines::detect(&head, &mut lines, options, now)?)
-        } else {
-            Box::new(Table::detect(&head, &mut lines, options, now)?)
-        };
+        let mut source = detect(&head, &mut lines, options, now)?;
         let mut waiting = RepeatedHour::new(source.summary().name_column.is_some());
         // Most ambiguities show in the first row, and are better reported before anything is printed or sent.
         if let Some(first) = source.next(&mut lines)? {

@@ -130,6 +130,14 @@ impl Source for Table {
         Ok(None)
     }
 
+    fn line(&self) -> &Line {
+        &self.record.line
+    }
+
+    fn set_now(&mut self, now: Timestamp) {
+        (self.clock.now, self.layout.now) = (now, now);
+    }
+
     fn summary(&self) -> Summary {
         self.clock
             .describe(Summary { decimal_mark: self.layout.spelling.mark.map(Mark::symbol), ..self.summary.clone() })
