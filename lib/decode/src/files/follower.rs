@@ -62,6 +62,7 @@ pub struct Follower {
     texts: VecDeque<(String, Option<Timestamp>)>,
     position: Position,
     read_to: u64,
+    failure: Option<FileError>,
 }
 
 impl Follower {
@@ -105,6 +106,7 @@ impl Follower {
             waiting: RepeatedHour::new(summary.name_column.is_some()),
             texts: VecDeque::new(),
             read_to: position.offset,
+            failure: None,
             file,
             lines,
             source,
@@ -132,6 +134,9 @@ impl Follower {
     pub fn read(&mut self, ended: bool, now: Timestamp) -> Result<Option<Vec<(Row, String)>>, FileError> {
         let mut rows = self.release(false);
         if rows.is_empty() {
+            if let Some(failure) = self.failure.take() {
+                return Err(failure);
+            }
             let bytes = if self.position.line_given == 0 && self.texts.is_empty() { 0 } else { PIECE_BYTES };
             let mut end = self.file.end(self.read_to, bytes).map_err(|cause| self.lines.fault(cause))?;
             let is_last = ended && end == self.read_to;
@@ -141,10 +146,11 @@ impl Follower {
             if end == self.read_to && !(is_last && self.position.offset < end) {
                 return Ok(None);
             }
-            self.take(end, is_last, now)?;
+            // The rows before a fault are sound.
+            self.failure = self.take(end, is_last, now).err();
             rows = self.release(is_last);
         }
-        if self.texts.is_empty() && self.lines.lines_put_back() == 0 {
+        if self.texts.is_empty() && self.lines.lines_put_back() == 0 && self.failure.is_none() {
             (self.position.lines_before, self.position.after_carriage_return) = self.lines.place();
             self.position.offset = self.read_to;
         }
