@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{Reason, Refusal};
 
@@ -72,6 +72,7 @@ impl Timestamp {
     }
 
     /// Refuses a time at which a reading that arrived at `arrival` cannot have been taken.
+    /// Nothing is ahead of a clock that was never set, as a gateway's may be.
     pub fn plausible_at(self, arrival: Self) -> Result<Self, Refusal> {
         let fault = if self < Self::EARLIEST_PLAUSIBLE {
             "is before 1990: the device's clock is not set, or the time is in a larger unit than expected"
@@ -127,6 +128,16 @@ impl fmt::Debug for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        if serializer.is_human_readable() { serializer.collect_str(self) } else { serializer.serialize_i64(self.0) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        } else {
+            i64::deserialize(deserializer).map(Self)
+        }
     }
 }
