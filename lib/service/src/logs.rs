@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tracing_subscriber::EnvFilter;
 
 /// The drivers log every failed try; the health report says it once.
-const FILTER_DEFAULT: &str = "info,scylla=off,librdkafka=off,rdkafka=off";
+const FILTER_DEFAULT: &str = "info,scylla=off,opcua=off,librdkafka=off,rdkafka=off";
 
 /// Starts logging.
 pub fn init() {

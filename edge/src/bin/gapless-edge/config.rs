@@ -7,7 +7,7 @@ use std::{
 
 use bytesize::ByteSize;
 use gapless_decode::Mapping;
-use gapless_edge::{Backfill, Policy};
+use gapless_edge::{Backfill, Policy, sources};
 use gapless_mqtt::BrokerUrl;
 use serde::Deserialize;
 
@@ -23,6 +23,17 @@ pub(crate) struct Config {
     pub(crate) backfill: Backfill,
     #[serde(rename = "mapping")]
     pub(crate) mappings: Vec<Mapping>,
+    pub(crate) mqtt: Option<sources::mqtt::Settings>,
+    pub(crate) post: Option<sources::post::Settings>,
+    pub(crate) file: Vec<sources::file::Settings>,
+    pub(crate) modbus: Vec<sources::modbus::Settings>,
+    #[cfg(feature = "opcua")]
+    pub(crate) opcua: Vec<sources::opcua::Settings>,
+    #[cfg(not(feature = "opcua"))]
+    pub(crate) opcua: Vec<serde::de::IgnoredAny>,
+    /// Where the file is.
+    #[serde(skip)]
+    pub(crate) directory: PathBuf,
 }
 
 #[derive(Default, Deserialize)]
@@ -38,8 +49,8 @@ impl Config {
     pub(crate) fn load(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
         let mut config: Self = gapless_service::config::load(path)?;
-        let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
-        config.spool.path = config.spool.path.map(beside);
+        config.directory = path.parent().unwrap_or(path).into();
+        config.spool.path = config.spool.path.map(|relative| config.directory.join(relative));
         Ok(config)
     }
 }

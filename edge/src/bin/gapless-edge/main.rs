@@ -3,6 +3,7 @@
 mod config;
 mod records;
 mod run;
+mod sources;
 mod status;
 
 use std::{io::ErrorKind, path::PathBuf};

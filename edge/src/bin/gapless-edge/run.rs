@@ -91,12 +91,16 @@ async fn serve(args: Args, config: Config, spool: PathBuf) -> anyhow::Result<Out
     let decoder = Arc::new(Decoder::new(&config.mappings, None)?);
     let stop = gapless_service::shutdown::on_signal()?;
     gapless_service::health::starting("link");
+    gapless_service::health::starting("sources");
     gapless_service::http::start(args.http.or(config.http), USUAL_HTTP_PORT)?;
-    let edge = Edge::start(settings).await?;
+    let edge = Edge::start(settings.clone()).await?;
+
 
     let context = Context { handle: edge.handle(), decoder, stop: stop.clone() };
-    let mut running = JoinSet::new();
-    if args.stdin || config.stdin {
+    let stdin = args.stdin || config.stdin;
+    let mut running: JoinSet<()> = crate::sources::prepare(config, &settings, &context)?.into_iter().collect();
+    gapless_service::health::works("sources");
+    if stdin {
         running.spawn(sources::stdin::run(std::io::stdin(), context.clone()));
     }
 
