@@ -6,6 +6,7 @@ mod bridge;
 mod consumer;
 mod decode;
 mod devices;
+mod gateways;
 mod quarantine;
 mod query;
 mod simulate;
@@ -27,6 +28,8 @@ pub(crate) enum Command {
     Query(query::Args),
     /// List the devices, each with its latest reading
     Devices(devices::Args),
+    /// List the gateways, each with where its readings are
+    Gateways(gateways::Args),
     /// Look at refused messages, and replay or discard them
     #[command(subcommand)]
     Quarantine(quarantine::Command),
@@ -46,6 +49,7 @@ impl Command {
             Self::Consumer(args) => consumer::run(args, &config).await?,
             Self::Query(args) => query::run(args, &config, json).await?,
             Self::Devices(args) => devices::run(args, &config, json).await?,
+            Self::Gateways(args) => gateways::run(args, &config, json).await?,
             Self::Quarantine(command) => return quarantine::run(command, &config, json).await,
             Self::Decode(args) => return decode::run(args, &config).await,
             Self::Simulate(args) => simulate::run(args, &config, json).await?,

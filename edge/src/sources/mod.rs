@@ -34,7 +34,7 @@ pub struct Context {
 
 impl Context {
     fn onward(&self) -> Onward {
-        Onward { decoder: self.decoder.clone(), sink: Arc::new(self.handle.clone()) }
+        Onward { decoder: self.decoder.clone(), sink: Arc::new(self.handle.clone()), gateways: None }
     }
 }
 

@@ -47,6 +47,12 @@ async fn ensure(admin: &Arc<Admin>, settings: &KafkaSettings, wanted: &Wanted) -
     let topic = &wanted.topic;
     let (mut fault, brokers) = look_up(admin, settings, topic).await?;
     if fault == Some(RDKafkaErrorCode::UnknownTopicOrPartition) {
+        let named = settings.hosts.split(',').count().min(REPLICAS);
+        if brokers < named {
+            let cause =
+                format!("{brokers} of the {named} brokers that --kafka names are up, too few to replicate {topic}");
+            return Err(Error::Unavailable(cause));
+        }
         create(admin, wanted, brokers.min(REPLICAS)).await?;
         // Brokers learn of a topic a moment after the controller has made it.
         tokio::time::sleep(std::time::Duration::from_millis(300)).await;

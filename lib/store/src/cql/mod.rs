@@ -2,6 +2,7 @@
 //! The primary key makes every write idempotent, so the hot path has no read and no lightweight transaction.
 
 mod batching;
+mod gateways;
 mod migrate;
 mod reads;
 mod rows;
@@ -43,7 +44,7 @@ impl CqlStore {
     /// Connects, and makes or migrates the keyspace if need be.
     pub async fn create(settings: &CqlSettings, store: &StoreSettings) -> Result<Self> {
         let cql = Cql::connect(settings).await?;
-        migrate::migrate(&cql, store).await?;
+        migrate::migrate(&cql, settings.hosts.split(',').count(), store).await?;
         Self::with(cql, store).await
     }
 
