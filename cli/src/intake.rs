@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use gapless_bridge::{Gateways, Onward};
 use gapless_decode::Decoder;
 use gapless_model::{Downlink, Sink, Timestamp};
-use gapless_mqtt::{BrokerUrl, ClientOptions, filter};
+use gapless_mqtt::{BrokerUrl, ClientOptions};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -32,22 +32,8 @@ impl BrokerArgs {
     }
 
     pub(crate) fn filters(&self, config: &Config, decoder: &Decoder) -> anyhow::Result<Vec<String>> {
-        let mut filters =
-            if self.subscribe.is_empty() { config.mqtt.subscribe.clone() } else { self.subscribe.clone() };
-        if filters.is_empty() {
-            filters = decoder.topic_filters();
-            filters.push(if filters.is_empty() { "#" } else { "gapless/readings/#" }.into());
-        }
-        for filter in &filters {
-            filter::validate(filter).map_err(anyhow::Error::msg)?;
-            let risk =
-                "a broker reorders a shared subscription's messages, and loses those in flight to a member that dies";
-            anyhow::ensure!(
-                !filter.starts_with("$share/"),
-                "{filter} is refused: {risk}; give each bridge its own topics"
-            );
-        }
-        Ok(filters)
+        let named = if self.subscribe.is_empty() { &config.mqtt.subscribe } else { &self.subscribe };
+        gapless_bridge::filters(named.clone(), decoder).map_err(anyhow::Error::msg)
     }
 }
 
