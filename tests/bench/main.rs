@@ -3,6 +3,7 @@
 //! `bench [AREA|CASE...]` runs only those. `READINGS` sets the size of a run.
 
 mod bare;
+mod edge;
 mod inputs;
 mod peers;
 mod pipeline;
@@ -30,5 +31,6 @@ async fn main() -> anyhow::Result<()> {
     let mut report = Report::default();
     pipeline::run(&choice, readings, &mut report).await?;
     inputs::run(&choice, readings, &mut report)?;
+    edge::run(&choice, readings, &mut report).await?;
     report.finish()
 }

@@ -92,8 +92,8 @@ impl Window {
     /// Nothing at all was confirmed while a batch was out.
     pub(super) fn heard_nothing(&mut self, sent_at: Duration, now: Duration) {
         if sent_at >= self.shrunk_at {
-            self.patience = (self.patience * 2)
-                .min((self.latency().unwrap_or_default() * 8).clamp(BACK_OFF_MAX, PATIENCE_MAX));
+            self.patience =
+                (self.patience * 2).min((self.latency().unwrap_or_default() * 8).clamp(BACK_OFF_MAX, PATIENCE_MAX));
         }
         self.shrink(50, sent_at, now);
     }

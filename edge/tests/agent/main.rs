@@ -1,7 +1,9 @@
-//! The real spool, sender and heartbeat, on a simulated disk, link and clock.
+//! The real spool, sender and heartbeat, mostly on a simulated disk, link and clock.
 
 mod clock;
 mod filling;
+mod link;
 mod recovery;
 mod sending;
+mod simulation;
 mod support;

@@ -91,7 +91,11 @@ impl Subscription<'_> {
     }
 
     /// Monitors the nodes, which come with their last status, and returns those that the server refuses.
-    async fn monitor(&self, id: u32, nodes: impl Iterator<Item = (usize, StatusCode)>) -> Result<Vec<(usize, StatusCode)>, String> {
+    async fn monitor(
+        &self,
+        id: u32,
+        nodes: impl Iterator<Item = (usize, StatusCode)>,
+    ) -> Result<Vec<(usize, StatusCode)>, String> {
         let namespaces = self.session.read_namespace_array().await.map_err(|error| error.to_string())?;
         let (nodes, mut missing, mut batch) = (nodes.collect::<Vec<_>>(), vec![], Batch::default());
         for nodes in nodes.chunks(NODES_A_REQUEST) {

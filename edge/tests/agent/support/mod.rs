@@ -74,7 +74,6 @@ impl Notebook {
         all.map(|loss| ((loss.epoch, loss.id), loss.clone())).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 
-
     pub(crate) fn indexes(&self) -> Vec<u64> {
         let mut indexes: Vec<_> = self.rows.values().map(index_of).collect();
         indexes.sort_unstable();
