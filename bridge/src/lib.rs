@@ -19,7 +19,7 @@ use gapless_model::Sink;
 
 pub use listener::listen;
 pub use refused::decode_again;
-pub use subscriber::subscribe;
+pub use subscriber::{filters, subscribe};
 pub use switchboard::Switchboard;
 pub use uplink::{Gateways, unpack};
 

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU16;
 
+use gapless_decode::Decoder;
 use gapless_model::Timestamp;
 use gapless_mqtt::{
     Client, ClientOptions, Error, Packet, Publish, QoS, filter,
@@ -25,6 +26,20 @@ const GATHERED_BYTES_MAX: usize = 48 << 20;
 /// For all of the broker's gateways together.
 const DOWNLINK_BYTES_MAX: u32 = 16 << 20;
 const EVERYTHING: &str = "#";
+
+/// Checks the filters that the user named. With none, it gives the mappings' topics or, with no mapping, everything.
+pub fn filters(mut filters: Vec<String>, decoder: &Decoder) -> Result<Vec<String>, String> {
+    if filters.is_empty() {
+        filters = decoder.topic_filters();
+        filters.push(if filters.is_empty() { EVERYTHING } else { "gapless/readings/#" }.into());
+    }
+    filters.iter().try_for_each(|filter| filter::validate(filter))?;
+    let risk = "a broker reorders a shared subscription's messages, and loses those in flight to a member that dies";
+    match filters.iter().find(|filter| filter.starts_with("$share/")) {
+        Some(shared) => Err(format!("{shared} is refused: {risk}; give each bridge its own topics")),
+        None => Ok(filters),
+    }
+}
 
 /// Takes the messages that match `filters`, and all that gateways send, until `stop`, and reconnects for ever.
 pub async fn subscribe(options: ClientOptions, mut filters: Vec<String>, onward: Onward, stop: CancellationToken) {
