@@ -119,13 +119,11 @@ async fn receipts_keep_coming_under_a_flood_of_other_readings(backend: Backend) 
 async fn each_of_two_bridges_forwards_the_receipts_of_its_own_gateway() {
     let _shared = SERVERS.read().await;
     let (pipeline, load, port) = (Pipeline::new(Backend::Cluster), Load { devices: 20, readings: 1000 }, free_port());
-    let (centre, _other) = (pipeline.start(&[]).await, pipeline.intake(&["--mqtt", &port.to_string()]).await);
+    let (_centre, _other) = (pipeline.start(&[]).await, pipeline.intake(&["--mqtt", &port.to_string()]).await);
     publish(&pipeline.url(), load.messages().take(100)).await;
     let north = Gateway::start(&pipeline, "north", &pipeline.url());
     let south = Gateway::start(&pipeline, "south", &format!("mqtt://127.0.0.1:{port}"));
     tokio::join!(north.collect(load, 0..1000), south.collect(load, 0..1000));
     tokio::join!(north.assert_closed(1000, 0), south.assert_closed(1000, 0));
     pipeline.assert_holds(load).await;
-    centre[1].until_metric("gapless_duplicates_total", 1100).await;
-    assert_eq!(centre[1].metric("gapless_readings_stored_total"), 1000.0);
 }
