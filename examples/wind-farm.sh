@@ -14,20 +14,25 @@ stop() {
 trap stop EXIT
 set +e
 
+# Each part gets a process group of its own, so that Ctrl-C reaches only this script.
+set -m
 "$gapless" standalone --data "$data" --mqtt "$mqtt" --http "$http" &
 standalone=$!
+set +m
 until (exec 3<>"/dev/tcp/${http/://}" 4<>"/dev/tcp/${mqtt/://}") 2>/dev/null; do
     kill -0 "$standalone" 2>/dev/null || exit 2
     sleep 0.1
 done
 
+[[ -p $data/feed ]] || mkfifo "$data/feed"
+set -m
 "$gapless" flaky-link --mqtt "$link" --broker "mqtt://$mqtt" --up-for 30s --down-for 10s &
 flaky=$!
-exec 3< <(exec "$gapless" simulate --json --duplicates 0.02 --late 0.01)
+"$gapless" simulate --json --duplicates 0.02 --late 0.01 >"$data/feed" &
 farm=$!
-"$edge" run --id wind-farm --spool "$data/spool" --broker "mqtt://$link" --stdin <&3 &
+"$edge" run --id wind-farm --spool "$data/spool" --broker "mqtt://$link" --stdin <"$data/feed" &
 agent=$!
-exec 3<&-
+set +m
 cat <<END
 
 50 turbines report to a gateway, with 2 % duplicates and 1 % late. Its link drops out for 10 s in every 40.
