@@ -42,9 +42,8 @@ pub(crate) struct Queue {
 }
 
 impl Driver {
-    /// Runs until `stop`. It blocks its thread, which must not be one of the runtime's.
-    pub(crate) fn run(mut self, runtime: &tokio::runtime::Handle, stop: &CancellationToken) {
-        let _context = runtime.enter();
+    /// Runs until `stop`. The runtime is this thread's own, for its timers, since the program's may end first.
+    pub(crate) fn run(mut self, runtime: &tokio::runtime::Runtime, stop: &CancellationToken) {
         health::starting("link");
         while !stop.is_cancelled() {
             let pause = self.turn();

@@ -99,9 +99,10 @@ impl Edge {
         control::serve(&path, handle.clone(), stop.clone());
         let (link, commit_bytes_max) = (Link::start(broker, gateway), (limits.size_max.0 / 4).min(4 << 20) as usize);
         let driver = Driver { agent, link, commands, bookmarks, commit_bytes_max, queue: Default::default() };
-        let (runtime, stopping) = (tokio::runtime::Handle::current(), stop.clone());
+        let stopping = stop.clone();
         let run = move || {
-            driver.run(&runtime, &stopping);
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+            driver.run(&runtime.expect("timers need nothing of the system"), &stopping);
             done.send(()).ok();
         };
         std::thread::Builder::new().name("spool".into()).spawn(run).map_err(|error| StartError::Spool(path, error))?;

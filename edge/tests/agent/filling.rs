@@ -118,7 +118,7 @@ fn acknowledged_records_go_before_older_ones_that_wait() {
 
 #[test]
 fn thinning_keeps_one_in_ten_from_80_percent_until_50() {
-    let mut rig = Rig::with(limits(1024, Policy::Thin));
+    let mut rig = Rig::with(limits(512, Policy::Thin));
     let percent = |rig: &Rig| rig.agent.spool.unconfirmed_bytes() * 80 / rig.agent.spool.policy_acts_at_bytes();
     let mut next = 0;
     while !rig.agent.spool.is_thinning() {

@@ -30,18 +30,26 @@ impl Broker {
 
     /// The next connection, once it has subscribed to its receipts.
     async fn accept(&self) -> Connection<TcpStream> {
+        loop {
+            if let Some(connection) = self.handshake().await {
+                return connection;
+            }
+        }
+    }
+
+    /// Nothing if the agent had tired of waiting for us.
+    async fn handshake(&self) -> Option<Connection<TcpStream>> {
         let mut connection = Connection::new(self.0.accept().await.expect("a connection").0, None);
         assert!(
             matches!(connection.receive(PATIENCE).await, Ok(Packet::Connect(connect)) if connect.client_id == GATEWAY)
         );
         connection.queue(Packet::ConnectAck(Box::<ConnectAck>::default())).expect("room");
-        let Ok(Packet::Subscribe(asked)) = connection.receive(PATIENCE).await else { panic!("it did not subscribe") };
+        let Ok(Packet::Subscribe(asked)) = connection.receive(PATIENCE).await else { return None };
         assert_eq!(asked.topic_filters[0].0, "gapless/downlink/site/receipt");
         let (properties, reason_string, status) = (vec![], None, vec![SubscribeAckReason::GrantedQos0]);
         let ack = SubscribeAck { packet_id: asked.packet_id, properties, reason_string, status };
         connection.queue(Packet::SubscribeAck(ack)).expect("room");
-        connection.exchange(false).await.expect("it is open");
-        connection
+        connection.exchange(false).await.ok().map(|()| connection)
     }
 
     /// Answers as a centre does, for ever.

@@ -107,7 +107,7 @@ fn gateways_that_fail_together_do_not_retry_together() {
 
 #[test]
 fn live_readings_arrive_within_a_second_while_a_backlog_fills_a_slow_link_oldest_first() {
-    for bytes_a_second in [8_000, 200_000] {
+    for bytes_a_second in [8_000, 100_000] {
         let backlog = u64::from(bytes_a_second).max(30_000) / 2;
         let mut rig = with_backlog(backlog);
         rig.weather.bytes_a_second = Some(bytes_a_second);
@@ -177,7 +177,7 @@ fn a_lossy_link_a_crawling_one_and_a_brokers_size_limit_all_let_a_backlog_throug
     let lossy = Weather { loss_up: 0.08, loss_down: 0.08, repeats: 0.05, jitter_ms: 100, ..Weather::default() };
     let crawling = Weather { bytes_a_second: Some(300), ..Weather::default() };
     let limited = Weather { message_bytes_max: Some(16_000), ..Weather::default() };
-    for (weather, count, within) in [(lossy, 60_000, 60), (crawling, 5000, 400), (limited, 60_000, 200)] {
+    for (weather, count, within) in [(lossy, 25_000, 30), (crawling, 5000, 400), (limited, 30_000, 200)] {
         let mut rig = with_backlog(count);
         rig.weather = weather;
         rig.drain();

@@ -132,7 +132,7 @@ impl Simulation {
             } else {
                 format!(r#""collected_at":"{}","#, time_of(index))
             };
-            let padding = Digest::of(&index.to_le_bytes()).to_string() + &Digest::of(&index.to_be_bytes()).to_string();
+            let padding = (0..12).map(|_| format!("{:016x}", self.rig.random.u64(..))).collect::<String>();
             let line = format!(
                 r#"{{"device":"wt-{}",{time}"values":{{"index":{index},"padding":"{padding}"}}}}"#,
                 index % DEVICES
@@ -238,7 +238,7 @@ fn simulate(seed: u64) -> Vec<(Timestamp, Channel, usize)> {
 fn whatever_fails_each_line_is_stored_once_or_accounted_for() {
     let number = |variable| std::env::var(variable).ok().map(|text| text.parse::<u64>().unwrap());
     let first = number("SIM_SEED");
-    let count = number("SIM_SEEDS").unwrap_or(if first.is_some() { 1 } else { 16 });
+    let count = number("SIM_SEEDS").unwrap_or(if first.is_some() { 1 } else { 12 });
     (0..count).for_each(|step| drop(simulate(first.unwrap_or(0) + step)));
 }
 

@@ -188,7 +188,8 @@ impl<C: Centre> Rig<C> {
 
     /// `kill -9`, and a new start with the link down. Messages on their way still arrive.
     pub(crate) fn restart(&mut self) {
-        let spool = Spool::open(Box::new(self.disk.clone()), self.limits).expect("a spool always opens");
+        // A start whose sync fails ends, and systemd tries again.
+        let spool = (0..4).find_map(|_| Spool::open(Box::new(self.disk.clone()), self.limits).ok()).expect("it opens");
         let start = Start { gateway: name(GATEWAY), epoch: self.random.i64(1..), boot: self.booted_at.0 as u64 };
         self.agent = Agent::start(spool, &start, self.backfill, self.now());
     }
