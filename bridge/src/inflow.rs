@@ -10,7 +10,11 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, OptionFuture},
+    stream::FuturesOrdered,
+};
 use gapless_decode::{Decoded, Request};
 use gapless_model::{Arrival, Batch, Message, Quarantined, Reading, SinkError, Timestamp};
 use gapless_mqtt::{Packet, Publish, QoS, packets::PublishAck};
@@ -162,17 +166,17 @@ impl Inflow {
         report(&decoded, std::mem::take(&mut self.messages));
         let waiting = std::mem::take(&mut self.waiting);
         let (Decoded { batch, replayed, .. }, acks) = (decoded, std::mem::take(&mut self.acks));
-        let (onward, uplink) = (self.onward.clone(), std::mem::take(&mut self.uplink));
+        let (sink, uplink) = (self.onward.sink.clone(), self.uplink.submission(&self.onward));
         Box::pin(async move {
-            let durable = if batch.is_empty() { None } else { Some(onward.sink.submit(batch).await) };
-            let from_gateways = uplink.submit(&onward).await;
+            let durable = if batch.is_empty() { None } else { Some(sink.submit(batch).await) };
+            let from_gateways = OptionFuture::from(uplink).await.unwrap_or_default();
             drop(waiting);
             let confirmation = async move {
                 for durable in durable.into_iter().chain(from_gateways) {
                     durable.await?;
                 }
                 if !replayed.is_empty() {
-                    onward.sink.submit(Batch { replayed, ..Batch::default() }).await.await?;
+                    sink.submit(Batch { replayed, ..Batch::default() }).await.await?;
                 }
                 Ok(acks)
             };

@@ -6,6 +6,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use gapless_decode::Decoder;
 use gapless_model::{
     Action, Arrival, Batch, Downlink, Downward, Durable, GatewayId, Message, Quarantined, Refusal, Report, Timestamp,
@@ -62,10 +63,14 @@ impl Gathered {
         }
     }
 
-    /// Returns when the sink has taken all of it.
-    pub(crate) async fn submit(self, onward: &Onward) -> Vec<Durable> {
+    /// Takes all of it, if there is any. The future ends when the sink has taken it in turn.
+    pub(crate) fn submission(&mut self, onward: &Onward) -> Option<BoxFuture<'static, Vec<Durable>>> {
+        let gateways = onward.gateways.as_ref().filter(|_| !self.packed.is_empty() || !self.behind.is_empty())?;
+        Some(Box::pin(std::mem::take(self).submit(onward.clone(), gateways.turns.clone())))
+    }
+
+    async fn submit(self, onward: Onward, turns: Arc<Semaphore>) -> Vec<Durable> {
         let mut durables = vec![];
-        let Some(Gateways { turns, .. }) = &onward.gateways else { return durables };
         for (gateway, publish, received_at) in self.packed {
             let _turn = turns.acquire().await;
             let batch = unpack(&onward.decoder, &gateway, &publish.payload, received_at);

@@ -40,11 +40,11 @@ pub(crate) async fn bento(pipeline: &Pipeline, file: &str, variables: &[(&str, &
     command.args(["-c", file]).env("PORT", port.to_string());
     command.envs(variables.iter().copied());
     let mut process = Process::start(command, port);
-let is_ready = async || {
-assert!(process.is_running(), "Bento has ended");
-process.get("/ready").filter(|(status, _)| *status == 200)
-};
-until("Bento is ready", is_ready).await;
+    let is_ready = async || {
+        assert!(process.is_running(), "Bento has ended");
+        process.get("/ready").filter(|(status, _)| *status == 200)
+    };
+    until("Bento is ready", is_ready).await;
     process
 }
 

@@ -39,8 +39,8 @@ async fn pipeline_runs_with_no_right_to_create() {
     for rule in [
         "--allow-principal User:* --operation Read --operation Write --topic *",
         // The broker makes this topic as the same anonymous user.
-"--allow-principal User:* --operation Create --topic __consumer_offsets",
-"--allow-principal User:* --operation ClusterAction --operation Alter --cluster",
+        "--allow-principal User:* --operation Create --topic __consumer_offsets",
+        "--allow-principal User:* --operation ClusterAction --operation Alter --cluster",
     ] {
         let mut acls = Command::new("java");
         acls.arg("-cp").arg(tool("kafka/lib/*")).arg("org.apache.kafka.tools.AclCommand");
