@@ -10,15 +10,20 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
+use futures::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, OptionFuture},
+    stream::FuturesOrdered,
+};
 use gapless_decode::{Decoded, Request};
 use gapless_model::{Arrival, Batch, Message, Quarantined, Reading, SinkError, Timestamp};
 use gapless_mqtt::{Packet, Publish, QoS, packets::PublishAck};
 use gapless_service::logs::Throttle;
+use gapless_wire::topic::{self, Channel};
 use metrics::counter;
 use tracing::warn;
 
-use crate::{Onward, waiting::Waiting};
+use crate::{Onward, switchboard::Outlet, uplink, waiting::Waiting};
 
 /// What a message costs while it waits, beside its bytes.
 const MESSAGE_OVERHEAD_BYTES: usize = 64;
@@ -35,6 +40,7 @@ type Confirmation = BoxFuture<'static, Result<Vec<Ack>, SinkError>>;
 pub(crate) struct Inflow {
     onward: Onward,
     gathered: Decoded,
+    uplink: uplink::Gathered,
     acks: Vec<Ack>,
     messages: u64,
     waiting: Waiting,
@@ -46,9 +52,20 @@ pub(crate) struct Inflow {
 
 impl Inflow {
     pub(crate) fn new(onward: Onward, gathered_bytes_max: usize) -> Self {
-        let (gathered, acks, messages, waiting, submitting, confirming) = Default::default();
+        let (gathered, uplink, acks, messages, waiting, submitting, confirming) = Default::default();
         let stamped_at = Timestamp::MIN;
-        Self { onward, gathered, acks, messages, waiting, gathered_bytes_max, submitting, confirming, stamped_at }
+        Self {
+            onward,
+            gathered,
+            uplink,
+            acks,
+            messages,
+            waiting,
+            gathered_bytes_max,
+            submitting,
+            confirming,
+            stamped_at,
+        }
     }
 
     pub(crate) fn has_room(&self) -> bool {
@@ -58,15 +75,31 @@ impl Inflow {
     }
 
     /// `retained` means that a broker replayed the message on subscribe.
-    pub(crate) fn accept(&mut self, publish: &Publish, retained: bool, now: Timestamp) {
+    /// A gateway's message draws its downlink to `outlet`.
+    pub(crate) fn accept(&mut self, publish: &Publish, retained: bool, now: Timestamp, outlet: &mut Outlet) {
         // Messages that are read together still get rising stamps, so that those with no time keep their order.
         let behind = self.stamped_at.since(now).as_secs() > 0;
         self.stamped_at = if behind { now } else { now.max(Timestamp(self.stamped_at.0 + 1)) };
-        let arrival = Arrival { at: self.stamped_at, nonce: fastrand::i64(..) };
-        let message =
-            Message { topic: &publish.topic, payload: &publish.payload, arrival, redelivered: publish.dup, retained };
         let (readings, refused) = (self.gathered.batch.readings.len(), self.gathered.batch.refused.len());
-        self.onward.decoder.decode(&message, &mut self.gathered);
+        let (at, topic, payload) = (self.stamped_at, &publish.topic[..], &publish.payload[..]);
+        match (&self.onward.gateways, topic::parse(topic)) {
+            (Some(gateways), Some((gateway, Channel::Batch))) => {
+                outlet.claim(&gateways.switchboard, &gateway);
+                self.uplink.batch(gateway, publish, at);
+                self.waiting.add(size_of::<Publish>() + topic.len() + payload.len());
+            }
+            // One that a broker has retained would make a silent gateway look alive.
+            (Some(gateways), Some((gateway, Channel::Heartbeat))) if !retained => {
+                outlet.claim(&gateways.switchboard, &gateway);
+                self.uplink.heartbeat(gateway, payload, at, &gateways.switchboard);
+                self.waiting.add(topic.len() + payload.len());
+            }
+            _ => {
+                let arrival = Arrival { at, nonce: fastrand::i64(..) };
+                let message = Message { topic, payload, arrival, redelivered: publish.dup, retained };
+                self.onward.decoder.decode(&message, &mut self.gathered);
+            }
+        }
         self.messages += 1;
         let readings = self.gathered.batch.readings[readings..].iter().map(Reading::memory);
         self.waiting.add(readings.chain(self.gathered.batch.refused[refused..].iter().map(Quarantined::memory)).sum());
@@ -133,12 +166,13 @@ impl Inflow {
         report(&decoded, std::mem::take(&mut self.messages));
         let waiting = std::mem::take(&mut self.waiting);
         let (Decoded { batch, replayed, .. }, acks) = (decoded, std::mem::take(&mut self.acks));
-        let sink = self.onward.sink.clone();
+        let (sink, uplink) = (self.onward.sink.clone(), self.uplink.submission(&self.onward));
         Box::pin(async move {
             let durable = if batch.is_empty() { None } else { Some(sink.submit(batch).await) };
+            let from_gateways = OptionFuture::from(uplink).await.unwrap_or_default();
             drop(waiting);
             let confirmation = async move {
-                if let Some(durable) = durable {
+                for durable in durable.into_iter().chain(from_gateways) {
                     durable.await?;
                 }
                 if !replayed.is_empty() {
@@ -152,22 +186,26 @@ impl Inflow {
 }
 
 fn report(decoded: &Decoded, messages: u64) {
-    static REFUSALS: Throttle = Throttle::new();
     static GAPS: Throttle = Throttle::new();
     counter!("gapless_messages_received_total").increment(messages);
     counter!("gapless_readings_received_total").increment(decoded.batch.readings.len() as u64);
     counter!("gapless_messages_ignored_total").increment(decoded.ignored);
-    for item in &decoded.batch.refused {
-        counter!("gapless_messages_refused_total", "reason" => item.refusal.reason.to_string()).increment(1);
-        if REFUSALS.allows() {
-            let (topic, reason, cause) = (&item.topic, &item.refusal.reason, &item.refusal.cause);
-            warn!(topic, %reason, cause, "a message went to quarantine; `gapless quarantine list` shows them all");
-        }
-    }
+    report_refusals(&decoded.batch.refused);
     for gap in &decoded.sequence_gaps {
         counter!("gapless_sparkplug_sequence_gaps_total").increment(1);
         if GAPS.allows() {
             warn!(?gap, "a Sparkplug node's messages are missing");
+        }
+    }
+}
+
+pub(crate) fn report_refusals(refused: &[Quarantined]) {
+    static REFUSALS: Throttle = Throttle::new();
+    for item in refused {
+        counter!("gapless_messages_refused_total", "reason" => item.refusal.reason.to_string()).increment(1);
+        if REFUSALS.allows() {
+            let (topic, reason, cause) = (&item.topic, &item.refusal.reason, &item.refusal.cause);
+            warn!(topic, %reason, cause, "a message went to quarantine; `gapless quarantine list` shows them all");
         }
     }
 }

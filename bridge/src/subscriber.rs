@@ -2,24 +2,48 @@
 
 use std::num::NonZeroU16;
 
+use gapless_decode::Decoder;
 use gapless_model::Timestamp;
 use gapless_mqtt::{
     Client, ClientOptions, Error, Packet, Publish, QoS, filter,
     packets::{SubscribeAckReason, Unsubscribe},
 };
 use gapless_service::{health, retry::Pauses};
+use gapless_wire::topic::UPLINK_FILTER;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::{Onward, broker_drops, inflow::Inflow, session::Fault};
+use crate::{
+    Onward, broker_drops,
+    inflow::Inflow,
+    session::Fault,
+    switchboard::{Outlet, UNSENT_BYTES_MAX},
+};
 
 /// Holds a full MQTT 5 window of ordinary messages, so that pings are still read while the sink has no room.
 const GATHERED_BYTES_MAX: usize = 48 << 20;
+/// For all of the broker's gateways together.
+const DOWNLINK_BYTES_MAX: u32 = 16 << 20;
 const EVERYTHING: &str = "#";
 
-/// Takes the messages that match `filters` until `stop`, and reconnects for ever.
-pub async fn subscribe(options: ClientOptions, filters: Vec<String>, onward: Onward, stop: CancellationToken) {
+/// Checks the filters that the user named. With none, it gives the mappings' topics or, with no mapping, everything.
+pub fn filters(mut filters: Vec<String>, decoder: &Decoder) -> Result<Vec<String>, String> {
+    if filters.is_empty() {
+        filters = decoder.topic_filters();
+        filters.push(if filters.is_empty() { EVERYTHING } else { "gapless/readings/#" }.into());
+    }
+    filters.iter().try_for_each(|filter| filter::validate(filter))?;
+    let risk = "a broker reorders a shared subscription's messages, and loses those in flight to a member that dies";
+    match filters.iter().find(|filter| filter.starts_with("$share/")) {
+        Some(shared) => Err(format!("{shared} is refused: {risk}; give each bridge its own topics")),
+        None => Ok(filters),
+    }
+}
+
+/// Takes the messages that match `filters`, and all that gateways send, until `stop`, and reconnects for ever.
+pub async fn subscribe(options: ClientOptions, mut filters: Vec<String>, onward: Onward, stop: CancellationToken) {
+    filters.extend(onward.gateways.is_some().then(|| UPLINK_FILTER.into()));
     let _watch = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(broker_drops::watch(options.clone())));
     let mut pauses = Pauses::default();
     while let Some(connected) = stop.run_until_cancelled(Client::connect(&options)).await {
@@ -67,6 +91,7 @@ async fn take(
         }))?;
     }
     let mut last_taken: Option<Box<Publish>> = None;
+    let mut outlet = Outlet::new(DOWNLINK_BYTES_MAX);
     loop {
         let now = Timestamp::now();
         let mut listen = inflow.has_room();
@@ -80,7 +105,7 @@ async fn take(
                     if !wanted || last_taken.as_ref().is_some_and(|last| is_second_copy(last, &publish)) {
                         inflow.pass(&publish);
                     } else {
-                        inflow.accept(&publish, publish.retain, now);
+                        inflow.accept(&publish, publish.retain, now, &mut outlet);
                         last_taken = Some(publish);
                     }
                 }
@@ -99,6 +124,9 @@ async fn take(
         tokio::select! {
             biased;
             () = stop.cancelled() => return Ok(()),
+            message = outlet.next(), if client.unsent_bytes() < UNSENT_BYTES_MAX => {
+                client.queue(Packet::Publish(message.into()))?;
+            }
             acks = inflow.confirmed(listen) => acks?.try_for_each(|ack| client.queue(ack))?,
             moved = client.exchange(listen) => moved?,
         }

@@ -2,10 +2,10 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use gapless_bridge::Onward;
+use gapless_bridge::{Gateways, Onward};
 use gapless_decode::Decoder;
-use gapless_model::{Sink, Timestamp};
-use gapless_mqtt::{BrokerUrl, ClientOptions, filter};
+use gapless_model::{Downlink, Sink, Timestamp};
+use gapless_mqtt::{BrokerUrl, ClientOptions};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -32,22 +32,8 @@ impl BrokerArgs {
     }
 
     pub(crate) fn filters(&self, config: &Config, decoder: &Decoder) -> anyhow::Result<Vec<String>> {
-        let mut filters =
-            if self.subscribe.is_empty() { config.mqtt.subscribe.clone() } else { self.subscribe.clone() };
-        if filters.is_empty() {
-            filters = decoder.topic_filters();
-            filters.push(if filters.is_empty() { "#" } else { "gapless/readings/#" }.into());
-        }
-        for filter in &filters {
-            filter::validate(filter).map_err(anyhow::Error::msg)?;
-            let risk =
-                "a broker reorders a shared subscription's messages, and loses those in flight to a member that dies";
-            anyhow::ensure!(
-                !filter.starts_with("$share/"),
-                "{filter} is refused: {risk}; give each bridge its own topics"
-            );
-        }
-        Ok(filters)
+        let named = if self.subscribe.is_empty() { &config.mqtt.subscribe } else { &self.subscribe };
+        gapless_bridge::filters(named.clone(), decoder).map_err(anyhow::Error::msg)
     }
 }
 
@@ -68,6 +54,7 @@ pub(crate) struct IntakeArgs {
 /// The ways in, checked and bound, and waiting for a sink.
 pub(crate) struct Intake {
     decoder: Arc<Decoder>,
+    gateways: Gateways,
     listener: Option<TcpListener>,
     subscription: Option<(ClientOptions, Vec<String>)>,
 }
@@ -87,18 +74,25 @@ impl IntakeArgs {
             address.is_some() || subscription.is_some(),
             "give --mqtt ADDR to listen, or --broker URL to subscribe"
         );
-        Ok(Intake { decoder, listener: address.map(|address| bind(address, "--mqtt")).transpose()?, subscription })
+        let listener = address.map(|address| bind(address, "--mqtt")).transpose()?;
+        Ok(Intake { decoder, gateways: Gateways::default(), listener, subscription })
     }
 }
 
 impl Intake {
+    /// The way to the gateways that come in here.
+    pub(crate) fn downlink(&self) -> Arc<dyn Downlink> {
+        Arc::new(self.gateways.switchboard.clone())
+    }
+
     /// Runs until `stop`, and until all that came in has reached the sink.
     pub(crate) async fn run(self, sink: Arc<dyn Sink>, stop: CancellationToken) -> anyhow::Result<()> {
         let clock = async || Timestamp::now().plausible_at(Timestamp::MAX).or(Err("this machine's clock is not set"));
         if stop.run_until_cancelled(gapless_service::retry::forever("clock", clock)).await.is_none() {
             return Ok(());
         }
-        let (onward, mut ways) = (Onward { decoder: self.decoder, sink }, tokio::task::JoinSet::new());
+        let onward = Onward { decoder: self.decoder, sink, gateways: Some(self.gateways) };
+        let mut ways = tokio::task::JoinSet::new();
         if let Some(listener) = self.listener {
             let address = listener.local_addr()?;
             info!("listening for MQTT on {address}");

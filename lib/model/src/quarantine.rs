@@ -15,7 +15,7 @@ const TEXT_BYTES_MAX: usize = 2048;
 const RETAINED: i64 = i64::MIN;
 
 /// Why something was refused. It is a word and no enum, so that a newer version's reasons pass through unchanged.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Reason(pub CompactString);
 
 impl Reason {
@@ -63,7 +63,7 @@ impl fmt::Display for Reason {
 }
 
 /// A reason code, and the cause in words.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{cause}")]
 pub struct Refusal {
     /// The code.

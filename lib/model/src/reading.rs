@@ -75,6 +75,9 @@ pub struct Reading {
     pub possible_repeat: bool,
     /// The gateway that collected it, if any.
     pub origin: Option<Origin>,
+    /// Its gateway wants it written even if its key is known, since a row can be lost while its key survives.
+    /// This travels with its origin, and is not stored.
+    pub always_write: bool,
 }
 
 impl Reading {
@@ -106,6 +109,18 @@ impl Reading {
             time_source: TimeSource::Source,
             possible_repeat: false,
             origin: None,
+            always_write: false,
+        })
+    }
+
+    /// The same values under another device or at another time, and so with another id.
+    pub fn moved(&self, device: DeviceId, collected_at: Timestamp) -> Result<Self, Refusal> {
+        let moved = Self::new(device, collected_at, self.fields.clone(), self.message_id.clone(), self.received_at)?;
+        Ok(Self {
+            time_source: self.time_source,
+            possible_repeat: self.possible_repeat,
+            origin: self.origin.clone(),
+            ..moved
         })
     }
 

@@ -4,6 +4,7 @@
 
 #[cfg(feature = "cql")]
 pub mod cql;
+mod gateways;
 mod keys;
 mod quarantine;
 mod query;
@@ -14,8 +15,10 @@ use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use gapless_model::{Batch, DeviceId, QuarantineId, Reading, Refusal, Timestamp};
+use gapless_model::{Batch, DeviceId, GatewayId, QuarantineId, Reading, Refusal, Timestamp};
+use gapless_wire::{Loss, Stream};
 
+pub use gateways::GatewayState;
 pub use keys::{KeyRun, Progress, SequenceRange, Window};
 pub use quarantine::{QuarantineEntry, Status};
 pub use query::{conflicts, latest, readings};
@@ -74,7 +77,7 @@ pub trait Writes: Send + Sync {
     /// The bucket width and retention in force.
     fn layout(&self) -> Layout;
 
-    /// Writes each device's readings in the order given, and the quarantined items.
+    /// Writes each device's readings in the order given, the quarantined items and the heartbeats.
     async fn write(&self, batch: Arc<Batch>, trust: Trust, now: Timestamp) -> Result<()>;
 
     /// Records the keys of readings that are already durable.
@@ -113,7 +116,20 @@ pub trait Quarantine: Send + Sync {
     async fn set_status(&self, ids: Vec<QuarantineId>, status: Status) -> Result<()>;
 }
 
-/// A whole store.
-pub trait Store: Writes + Reads + Quarantine {}
+/// What gateways have said of themselves.
+#[async_trait]
+pub trait Gateways: Send + Sync {
+    /// Every gateway that has sent a heartbeat, by name.
+    async fn gateways(&self) -> Result<Vec<GatewayState>>;
 
-impl<T: Writes + Reads + Quarantine> Store for T {}
+    /// The sequence numbers that a gateway has given out, by epoch and device.
+    async fn streams(&self, gateway: &GatewayId) -> Result<Vec<Stream>>;
+
+    /// Every loss that a gateway has reported, by epoch and id.
+    async fn losses(&self, gateway: &GatewayId) -> Result<Vec<Loss>>;
+}
+
+/// A whole store.
+pub trait Store: Writes + Reads + Quarantine + Gateways {}
+
+impl<T: Writes + Reads + Quarantine + Gateways> Store for T {}

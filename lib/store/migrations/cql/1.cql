@@ -66,6 +66,34 @@ CREATE TABLE IF NOT EXISTS quarantine (
 
 CREATE TABLE IF NOT EXISTS quarantine_slots (day timestamp, slot timestamp, PRIMARY KEY (day, slot));
 
+-- Each gateway's latest heartbeat: when it was received, and its bytes.
+CREATE TABLE IF NOT EXISTS gateways (gateway text PRIMARY KEY, latest tuple<bigint, blob>);
+
+-- The sequence numbers that gateways say they have given out.
+CREATE TABLE IF NOT EXISTS streams (
+    gateway text,
+    epoch bigint,
+    device text,
+    first_no bigint,
+    newest_no bigint,
+    PRIMARY KEY (gateway, epoch, device)
+);
+
+-- What gateways say will never arrive.
+CREATE TABLE IF NOT EXISTS losses (
+    gateway text,
+    epoch bigint,
+    id bigint,
+    kind text,
+    device text,
+    first_no bigint,
+    end_no bigint,
+    from_ns bigint,
+    to_ns bigint,
+    readings bigint,
+    PRIMARY KEY (gateway, epoch, id)
+);
+
 CREATE TABLE IF NOT EXISTS migrations (version int PRIMARY KEY);
 
 INSERT INTO migrations (version) VALUES (1);

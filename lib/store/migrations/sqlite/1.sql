@@ -55,3 +55,31 @@ CREATE TABLE quarantine (
     sequence_no INTEGER,
     payload BLOB NOT NULL
 ) STRICT;
+
+-- Each gateway's latest heartbeat, as it was sent.
+CREATE TABLE gateways (gateway TEXT PRIMARY KEY, received_at INTEGER NOT NULL, heartbeat BLOB NOT NULL) STRICT;
+
+-- The sequence numbers that gateways say they have given out.
+CREATE TABLE streams (
+    gateway TEXT NOT NULL,
+    epoch INTEGER NOT NULL,
+    device TEXT NOT NULL,
+    first_no INTEGER NOT NULL,
+    newest_no INTEGER NOT NULL,
+    PRIMARY KEY (gateway, epoch, device)
+) STRICT, WITHOUT ROWID;
+
+-- What gateways say will never arrive.
+CREATE TABLE losses (
+    gateway TEXT NOT NULL,
+    epoch INTEGER NOT NULL,
+    id INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    device TEXT,
+    first_no INTEGER,
+    end_no INTEGER,
+    from_time INTEGER NOT NULL,
+    to_time INTEGER NOT NULL,
+    readings INTEGER NOT NULL,
+    PRIMARY KEY (gateway, epoch, id)
+) STRICT, WITHOUT ROWID;

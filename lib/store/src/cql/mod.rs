@@ -2,6 +2,7 @@
 //! The primary key makes every write idempotent, so the hot path has no read and no lightweight transaction.
 
 mod batching;
+mod gateways;
 mod migrate;
 mod reads;
 mod rows;

@@ -39,7 +39,8 @@ impl Writes for CqlStore {
             ReadingRow::new(reading, time.floor(self.layout.bucket), self.ttl(time, now))
         };
         let rows: Vec<_> = batch.readings.iter().map(row).collect();
-        tokio::try_join!(self.cql.insert(&rows), self.index(&rows, trust, now), self.quarantine(&batch)).map(drop)
+        tokio::try_join!(self.cql.insert(&rows), self.index(&rows, trust, now), self.quarantine(&batch))?;
+        self.write_reports(&batch.reports, now).await
     }
 
     async fn write_keys(&self, runs: Arc<[KeyRun]>, now: Timestamp) -> Result<()> {

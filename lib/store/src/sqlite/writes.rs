@@ -25,6 +25,7 @@ impl Writes for SqliteStore {
             for item in batch.refused.iter().chain(&batch.replayed) {
                 write_quarantined(transaction, item)?;
             }
+            super::gateways::write_reports(transaction, &batch.reports)?;
             super::reads::set_status(transaction, batch.replayed.iter().map(Quarantined::id), Status::Replayed)
         })
         .await
