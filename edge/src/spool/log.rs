@@ -15,7 +15,10 @@ use super::{
 
 /// A file takes whole blocks of the disk.
 const BLOCK_BYTES: u64 = 4096;
-const HINTS_MAX: usize = 64;
+const HINTS_MAX: usize = 32;
+/// Some hints are kept for longer, this far apart, so that no reader loses its place to another's run of small frames.
+const MARK_EVERY_BYTES: u64 = 32 << 10;
+const MARKS_MAX: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Segment {
@@ -50,6 +53,7 @@ impl Segment {
 }
 
 /// Where a frame starts, so that reading need not begin at the top of its segment.
+#[derive(Clone, Copy)]
 struct Hint {
     serial: u64,
     position: u64,
@@ -64,6 +68,7 @@ pub(super) struct Log {
     /// Whether the last segment takes more frames.
     pub(super) is_open: bool,
     hints: VecDeque<Hint>,
+    marks: VecDeque<Hint>,
 }
 
 impl Log {
@@ -78,7 +83,8 @@ impl Log {
                 others.insert(name, length);
             }
         }
-        Ok(Self { disk, segments: segments.into_values().collect(), others, is_open: false, hints: VecDeque::new() })
+        let (hints, marks) = Default::default();
+        Ok(Self { disk, segments: segments.into_values().collect(), others, is_open: false, hints, marks })
     }
 
     pub(super) fn disk_bytes(&self) -> u64 {
@@ -139,7 +145,8 @@ impl Log {
     pub(super) fn frame_at(&mut self, position: u64) -> io::Result<Option<Frame>> {
         let Some(place) = self.holder(position) else { return Ok(None) };
         let segment @ Segment { serial, epoch, .. } = self.segments[place];
-        let hints = self.hints.iter().filter(|hint| hint.serial == serial && hint.position <= position);
+        let hints =
+            self.hints.iter().chain(&self.marks).filter(|hint| hint.serial == serial && hint.position <= position);
         let mut offset = hints.map(|hint| hint.offset).max().unwrap_or(0);
         let name = segment.name("seg");
         loop {
@@ -197,5 +204,10 @@ impl Log {
         self.hints.retain(|old| (old.serial, old.offset) != (hint.serial, hint.offset));
         self.hints.truncate(HINTS_MAX - 1);
         self.hints.push_front(hint);
+        let stretch = |hint: &Hint| (hint.serial, hint.offset / MARK_EVERY_BYTES);
+        if !self.marks.iter().any(|mark| stretch(mark) == stretch(&hint)) {
+            self.marks.truncate(MARKS_MAX - 1);
+            self.marks.push_front(hint);
+        }
     }
 }
