@@ -4,7 +4,7 @@ PYTHON_TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gapless/python/bin
 # Runs the second argument on a fresh set of servers at the first argument's offset, and stops them however it ends.
 with_servers = export SERVERS_OFFSET=$(1); $(SERVERS) wipe; trap '$(SERVERS) wipe' EXIT; trap 'exit 130' INT TERM; $(2)
 
-.PHONY: run test lint bench servers servers-stop
+.PHONY: run test test-opcua lint bench servers servers-stop
 
 # With no Kafka and no CQL in it, this build needs only Rust and a C compiler. It has a directory of its own, so that it
 # never replaces a full binary.
@@ -16,6 +16,13 @@ run:
 test: lint
 	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq
 	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored)
+
+# Apart from the rest, since the OPC UA client takes minutes to build.
+test-opcua: OPCUA := --locked --workspace --features gapless-edge/opcua,gapless-tests/opcua
+test-opcua:
+	tests/servers/fetch.sh build-tools python
+	cargo clippy $(OPCUA) --all-targets -- -D warnings
+	cargo test $(OPCUA) -- --include-ignored opcua manual
 
 lint:
 	tests/servers/fetch.sh build-tools python

@@ -11,6 +11,7 @@ mod listener;
 mod locked;
 mod quarantine;
 mod recovery;
+mod sources;
 mod stores;
 
 use tokio::sync::RwLock;

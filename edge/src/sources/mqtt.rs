@@ -37,7 +37,8 @@ impl Settings {
         Ok(async move {
             let (mut ways, stop) = (tokio::task::JoinSet::new(), &context.stop);
             listener.map(|listener| ways.spawn(gapless_bridge::listen(listener, context.onward(), stop.clone())));
-            options.map(|options| ways.spawn(gapless_bridge::subscribe(options, filters, context.onward(), stop.clone())));
+            options
+                .map(|options| ways.spawn(gapless_bridge::subscribe(options, filters, context.onward(), stop.clone())));
             ways.join_all().await;
         })
     }

@@ -60,9 +60,7 @@ impl Settings {
 async fn serve(listener: TcpListener, onward: Onward, stop: CancellationToken) {
     let (places, tasks) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), TaskTracker::new());
     let intake = Intake { onward, bodies: Budget::new(BODIES_BYTES_MAX) };
-    let accept = async || {
-        (places.clone().acquire_owned().await, retry::forever(PART, || listener.accept()).await.0)
-    };
+    let accept = async || (places.clone().acquire_owned().await, retry::forever(PART, || listener.accept()).await.0);
     while let Some((place, stream)) = stop.run_until_cancelled(accept()).await {
         let (intake, stop) = (intake.clone(), stop.clone());
         stream.set_nodelay(true).ok();
@@ -106,7 +104,8 @@ impl Intake {
 
     async fn take(&self, request: Request<Incoming>) -> Result<Answer, Answer> {
         let topic = admit(&request)?;
-        let busy = |_| failure(StatusCode::SERVICE_UNAVAILABLE, "the spool has no room; nothing was taken, so send it again");
+        let busy =
+            |_| failure(StatusCode::SERVICE_UNAVAILABLE, "the spool has no room; nothing was taken, so send it again");
         let length = request.body().size_hint().upper().map_or(PAYLOAD_BYTES_MAX, |length| length as usize);
         let _share = timeout(PATIENCE, self.bodies.take(length)).await.map_err(busy)?;
         let payload = match timeout(PATIENCE, Limited::new(request.into_body(), PAYLOAD_BYTES_MAX).collect()).await {
@@ -121,9 +120,10 @@ impl Intake {
         let batch = decoded.batch;
         let readings = batch.readings.len();
         let answer = match batch.refused.first().map(|item| &item.refusal) {
-            Some(why) => {
-                (StatusCode::UNPROCESSABLE_ENTITY, json!({ "readings": readings, "reason": why.reason, "error": why.cause }))
-            }
+            Some(why) => (
+                StatusCode::UNPROCESSABLE_ENTITY,
+                json!({ "readings": readings, "reason": why.reason, "error": why.cause }),
+            ),
             None => (StatusCode::OK, json!({ "readings": readings })),
         };
         if !batch.is_empty() {

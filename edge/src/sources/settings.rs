@@ -12,7 +12,9 @@ pub(super) fn second() -> Duration {
 
 pub(super) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let period = humantime::parse_duration(&String::deserialize(deserializer)?).ok();
-    period.filter(|period| PERIODS.contains(period)).ok_or_else(|| Error::custom("write a time from \"1ms\" to \"24h\""))
+    period
+        .filter(|period| PERIODS.contains(period))
+        .ok_or_else(|| Error::custom("write a time from \"1ms\" to \"24h\""))
 }
 
 /// A port alone means loopback.

@@ -95,7 +95,6 @@ async fn serve(args: Args, config: Config, spool: PathBuf) -> anyhow::Result<Out
     gapless_service::http::start(args.http.or(config.http), USUAL_HTTP_PORT)?;
     let edge = Edge::start(settings.clone()).await?;
 
-
     let context = Context { handle: edge.handle(), decoder, stop: stop.clone() };
     let stdin = args.stdin || config.stdin;
     let mut running: JoinSet<()> = crate::sources::prepare(config, &settings, &context)?.into_iter().collect();

@@ -6,7 +6,11 @@ use gapless_edge::{Settings, sources::Context};
 use crate::Config;
 
 /// Checks every table and binds every listener. No source collects before its future is run.
-pub(crate) fn prepare(config: Config, agent: &Settings, context: &Context) -> anyhow::Result<Vec<BoxFuture<'static, ()>>> {
+pub(crate) fn prepare(
+    config: Config,
+    agent: &Settings,
+    context: &Context,
+) -> anyhow::Result<Vec<BoxFuture<'static, ()>>> {
     let mut sources = vec![];
     if let Some(mqtt) = config.mqtt {
         sources.push(mqtt.start(&agent.id, context.clone())?.boxed());
@@ -46,7 +50,8 @@ mod tests {
         let path = folder.path().join("edge.toml");
         std::fs::write(&path, text.replace("listen = 1883", "listen = 0").replace("listen = 8084", "listen = 0"))?;
         let config = Config::load(Some(&path))?;
-        let agent = Settings::new("site", folder.path().join("spool"), centre.local_addr()?.to_string().parse().unwrap());
+        let agent =
+            Settings::new("site", folder.path().join("spool"), centre.local_addr()?.to_string().parse().unwrap());
         let (edge, decoder) = (Edge::start(agent.clone()).await?, Arc::new(Decoder::new(&config.mappings, None)?));
         let sources = prepare(config, &agent, &Context { handle: edge.handle(), decoder, stop: Default::default() });
         edge.stop().await;

@@ -55,7 +55,9 @@ impl Family {
         let mut members = vec![];
         for entry in fs::read_dir(&self.directory)? {
             if members.len() == FILES_MAX {
-                return Err(io::Error::other(format!("the directory holds over {FILES_MAX} files; move old ones away")));
+                return Err(io::Error::other(format!(
+                    "the directory holds over {FILES_MAX} files; move old ones away"
+                )));
             }
             let path = entry?.path();
             // A file may be gone by now.

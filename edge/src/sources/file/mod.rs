@@ -48,14 +48,17 @@ pub struct Settings {
 impl Settings {
     /// Checks the table, and gives the source to run. A relative path is taken from `directory`.
     pub fn start(self, directory: &Path, context: Context) -> io::Result<impl Future<Output = ()> + use<>> {
-        let Self { path, interval, device, device_column, time_column, time_format, timezone, decimal, encoding } = self;
+        let Self { path, interval, device, device_column, time_column, time_format, timezone, decimal, encoding } =
+            self;
         let (name, handle) = (format!("file {}", path.display()), context.handle);
         let wrong = |cause: &dyn ToString| io::Error::other(format!("{name}: {}", as_keys(&cause.to_string())));
         let options = FileOptions { device, device_column, time_column, time_format, timezone, decimal, encoding };
         options.check().map_err(|error| wrong(&error))?;
         let family = Family::new(&directory.join(path)).map_err(|cause| wrong(&cause))?;
-        let header = String::from_utf8(handle.position(&format!("{name} header")).unwrap_or_default()).unwrap_or_default();
-        let saved = (0..).map_while(|slot| Some((slot, postcard::from_bytes(&handle.position(&format!("{name} {slot}"))?).ok()?)));
+        let header =
+            String::from_utf8(handle.position(&format!("{name} header")).unwrap_or_default()).unwrap_or_default();
+        let saved = (0..)
+            .map_while(|slot| Some((slot, postcard::from_bytes(&handle.position(&format!("{name} {slot}"))?).ok()?)));
         let (tail, part) = (Tail::new(family, options, header, saved.collect()), enrol(name));
         Ok(async move {
             context.stop.run_until_cancelled(follow(tail, interval, part, &handle)).await;
@@ -90,7 +93,11 @@ async fn off_thread<T: Send + 'static>(mut tail: Tail, step: fn(&mut Tail) -> T)
     tokio::task::spawn_blocking(step).await.expect("the step does not panic")
 }
 
-async fn store(Piece { file, rows, slot, bookmark, header }: Piece, name: &str, handle: &Handle) -> Result<(), SinkError> {
+async fn store(
+    Piece { file, rows, slot, bookmark, header }: Piece,
+    name: &str,
+    handle: &Handle,
+) -> Result<(), SinkError> {
     if let Some(header) = header {
         handle.submit_at(Batch::default(), &format!("{name} header"), header.into()).await.await?;
     }
@@ -108,5 +115,7 @@ async fn store(Piece { file, rows, slot, bookmark, header }: Piece, name: &str, 
 /// The reader's errors name the flags of `gapless decode`, which here are keys.
 fn as_keys(error: &str) -> String {
     let flags = ["device-column", "device", "time-column", "time-format", "timezone", "decimal", "encoding"];
-    flags.iter().fold(error.into(), |error, flag| error.replace(&format!("--{flag}"), &format!("`{}`", flag.replace('-', "_"))))
+    flags
+        .iter()
+        .fold(error.into(), |error, flag| error.replace(&format!("--{flag}"), &format!("`{}`", flag.replace('-', "_"))))
 }

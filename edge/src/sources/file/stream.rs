@@ -100,7 +100,8 @@ impl Held {
             return Ok(vec![]);
         }
         let first = if bookmark.first.offset == 0 { last } else { bookmark.first };
-        (*bookmark, self.follower) = (Bookmark { first, last, position: follower.position(), ..*bookmark }, Some(follower));
+        (*bookmark, self.follower) =
+            (Bookmark { first, last, position: follower.position(), ..*bookmark }, Some(follower));
         Ok(rows)
     }
 }

@@ -122,7 +122,13 @@ impl Tail {
     }
 
     /// Sets `stream` to the one that the file belongs to.
-    fn read(&mut self, member: &Member, is_quiet: bool, stream: &mut Option<Slot>, now: Timestamp) -> Result<Option<Piece>, FileError> {
+    fn read(
+        &mut self,
+        member: &Member,
+        is_quiet: bool,
+        stream: &mut Option<Slot>,
+        now: Timestamp,
+    ) -> Result<Option<Piece>, FileError> {
         let fault = |cause| FileError::Io { path: member.path.clone(), cause };
         let file = match self.held.iter().find(|(_, held)| held.inode == inode(&member.metadata)) {
             Some((_, held)) => held.file.clone(),
@@ -159,7 +165,8 @@ impl Tail {
             return Ok(None);
         }
         // Files that fit a wildcard may be several loggers', so none takes another's header.
-        let header = Some(held.header().to_owned()).filter(|own| is_new && lineage.name.is_some() && *own != self.header);
+        let header =
+            Some(held.header().to_owned()).filter(|own| is_new && lineage.name.is_some() && *own != self.header);
         self.header = header.clone().unwrap_or(std::mem::take(&mut self.header));
         self.streams.insert(id, (bookmark, None));
         if !ended {

@@ -58,7 +58,8 @@ impl Logger {
 
     fn poll(&mut self) -> Vec<String> {
         let (family, (header, saved)) = (Family::new(&self.path(self.pattern)).unwrap(), &mut self.saved);
-        let tail = self.tail.get_or_insert_with(|| Tail::new(family, self.options.clone(), header.clone(), saved.clone()));
+        let tail =
+            self.tail.get_or_insert_with(|| Tail::new(family, self.options.clone(), header.clone(), saved.clone()));
         tail.look(self.clock).ok();
         let mut rows = vec![];
         while let Some(piece) = tail.next(Timestamp::now(), self.clock) {
@@ -99,7 +100,9 @@ fn any_run_of_writes_rotations_and_restarts_gives_each_row_once() {
                     written += 3;
                 }
                 3 => {
-                    (1..=rotations).rev().for_each(|n| logger.rename(&format!("log.csv.{n}"), &format!("log.csv.{}", n + 1)));
+                    (1..=rotations)
+                        .rev()
+                        .for_each(|n| logger.rename(&format!("log.csv.{n}"), &format!("log.csv.{}", n + 1)));
                     rotations += 1;
                     let copies = random.bool();
                     if copies {

@@ -69,8 +69,13 @@ mod tests {
 
     #[test]
     fn neighbours_share_a_request_and_gaps_are_read_only_if_allowed() {
-        let points =
-            [("holding", 7, ""), ("holding", 0, "type = 'u64'"), ("holding", 1, "bit = 3"), ("holding", 4, ""), ("input", 5, "")];
+        let points = [
+            ("holding", 7, ""),
+            ("holding", 0, "type = 'u64'"),
+            ("holding", 1, "bit = 3"),
+            ("holding", 4, ""),
+            ("input", 5, ""),
+        ];
         assert_eq!(requests(&points, 0, 125), [(Table::Input, 5, 1), (Table::Holding, 0, 5), (Table::Holding, 7, 1)]);
         assert_eq!(requests(&points, 2, 125), [(Table::Input, 5, 1), (Table::Holding, 0, 8)]);
     }

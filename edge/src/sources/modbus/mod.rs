@@ -25,7 +25,10 @@ use self::{
     blocks::{Block, REGISTERS_MAX},
     point::{Order, Point, Table},
 };
-use super::{enrol, settings::{period, second}};
+use super::{
+    enrol,
+    settings::{period, second},
+};
 use crate::Handle;
 
 /// A `[[modbus]]` table.
@@ -80,7 +83,8 @@ impl Poller {
             Some((_, port)) if port.parse::<u16>().is_ok() => {}
             Some(_) => return Err("`address` is written as HOST or HOST:PORT".into()),
         }
-        let points = settings.values.iter().map(|(name, point)| (name.clone(), point.inheriting(word_order, byte_order)));
+        let points =
+            settings.values.iter().map(|(name, point)| (name.clone(), point.inheriting(word_order, byte_order)));
         let blocks = blocks::plan(points.collect(), gap, registers_max.unwrap_or(REGISTERS_MAX));
         let unread = blocks.iter().flat_map(|block| block.fields(None)).collect();
         Reading::new(settings.device.clone(), Timestamp(0), unread, None, Timestamp(0)).map_err(|why| why.cause)?;
@@ -139,14 +143,21 @@ impl Poller {
     }
 
     /// Adds the fields in the blocks' order, until the link fails.
-    async fn read_all(&self, link: &mut Context, fields: &mut Vec<Field>, refusal: &mut Option<String>) -> Result<(), String> {
+    async fn read_all(
+        &self,
+        link: &mut Context,
+        fields: &mut Vec<Field>,
+        refusal: &mut Option<String>,
+    ) -> Result<(), String> {
         let mut add = |block: &Block, answer: Result<Vec<u16>, Fault>| {
             match &answer {
                 Ok(_) => {}
                 Err(Fault::Link(cause)) => return Err(cause.clone()),
                 Err(Fault::Refused(code)) => {
                     let name = &block.points[0].0;
-                    refusal.get_or_insert(format!("`{name}` is refused: {code}; check `unit`, and that addresses count from 0"));
+                    refusal.get_or_insert(format!(
+                        "`{name}` is refused: {code}; check `unit`, and that addresses count from 0"
+                    ));
                 }
             }
             fields.extend(block.fields(answer.as_deref().ok()));
@@ -180,14 +191,17 @@ impl Poller {
             Response::ReadCoils(bits) | Response::ReadDiscreteInputs(bits) if bits.len() >= count => {
                 Ok(bits.into_iter().map(u16::from).collect())
             }
-            Response::ReadInputRegisters(words) | Response::ReadHoldingRegisters(words) if words.len() == count => Ok(words),
+            Response::ReadInputRegisters(words) | Response::ReadHoldingRegisters(words) if words.len() == count => {
+                Ok(words)
+            }
             _ => Err(Fault::Link("the answer is not as long as was asked for".into())),
         }
     }
 
     async fn in_time<T, E: ToString>(&self, step: impl Future<Output = Result<T, E>>) -> Result<T, String> {
         let limit = self.settings.timeout;
-        let outcome = timeout(limit, step).await.map_err(|_| format!("no answer in {limit:?}; check `unit` and `timeout`"))?;
+        let outcome =
+            timeout(limit, step).await.map_err(|_| format!("no answer in {limit:?}; check `unit` and `timeout`"))?;
         outcome.map_err(|error| error.to_string())
     }
 }

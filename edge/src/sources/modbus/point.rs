@@ -76,7 +76,8 @@ impl TryFrom<Written> for Point {
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
         let Written { coil, discrete, input, holding, kind, bit, word_order, byte_order, scale, offset } = written;
-        let places = [(Table::Coil, coil), (Table::Discrete, discrete), (Table::Input, input), (Table::Holding, holding)];
+        let places =
+            [(Table::Coil, coil), (Table::Discrete, discrete), (Table::Input, input), (Table::Holding, holding)];
         let mut places = places.into_iter().filter_map(|(table, address)| Some((table, address?)));
         let (Some((table, address)), None) = (places.next(), places.next()) else {
             return Err("give one of `holding`, `input`, `coil` and `discrete`, with an address counted from 0");

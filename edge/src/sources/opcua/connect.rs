@@ -30,10 +30,13 @@ pub(super) enum Security {
     SignAndEncrypt,
 }
 
-pub(super) async fn connect(settings: &Settings, certificates: &Path) -> Result<(Arc<Session>, SessionEventLoop<TcpConnector>), String> {
+pub(super) async fn connect(
+    settings: &Settings,
+    certificates: &Path,
+) -> Result<(Arc<Session>, SessionEventLoop<TcpConnector>), String> {
     let (folder, security) = (certificates.to_owned(), settings.security);
     let client = tokio::task::spawn_blocking(move || client(&folder, security)).await.map_err(|e| e.to_string())??;
-    let offered = tokio::time::timeout(PATIENCE, client.get_server_endpoints_from_url(settings.url.as_str())).await;
+    let offered = tokio::time::timeout(PATIENCE, client.get_server_endpoints_from_url(settings.url.clone())).await;
     let offered = offered.map_err(|_| "no answer")?.map_err(|error| error.to_string())?;
     let mode = match security {
         Security::None => MessageSecurityMode::None,
@@ -44,9 +47,9 @@ pub(super) async fn connect(settings: &Settings, certificates: &Path) -> Result<
         let policy = SecurityPolicy::from_uri(endpoint.security_policy_uri.as_ref());
         endpoint.security_mode == mode && policy != SecurityPolicy::Unknown && !policy.is_deprecated()
     });
-    let mut endpoint = usable.max_by_key(|endpoint| endpoint.security_level).ok_or(
-        "the server does not offer this `security`, which may be \"sign-and-encrypt\", \"sign\" or \"none\"",
-    )?;
+    let mut endpoint = usable
+        .max_by_key(|endpoint| endpoint.security_level)
+        .ok_or("the server does not offer this `security`, which may be \"sign-and-encrypt\", \"sign\" or \"none\"")?;
     // A server often gives a name for itself that only it can resolve.
     endpoint.endpoint_url = settings.url.as_str().into();
     let identity = match &settings.username {
@@ -65,7 +68,9 @@ pub(super) fn explain(status: StatusCode, certificates: &Path) -> String {
             "a certificate is not trusted: move the server's from {folder}/rejected to {folder}/trusted, \
              and have the server trust {folder}/own/cert.der"
         ),
-        StatusCode::BadUserAccessDenied | StatusCode::BadIdentityTokenRejected | StatusCode::BadIdentityTokenInvalid => {
+        StatusCode::BadUserAccessDenied
+        | StatusCode::BadIdentityTokenRejected
+        | StatusCode::BadIdentityTokenInvalid => {
             format!("{status}: check `username` and `password`")
         }
         _ => format!("cannot connect: {status}"),

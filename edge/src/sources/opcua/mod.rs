@@ -6,7 +6,14 @@ mod connect;
 mod subscription;
 mod value;
 
-use std::{collections::BTreeMap, num::NonZeroU32, path::{Path, PathBuf}, pin::pin, str::FromStr, time::Duration};
+use std::{
+    collections::BTreeMap,
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+    pin::pin,
+    str::FromStr,
+    time::Duration,
+};
 
 use futures::StreamExt;
 use gapless_model::{DeviceId, Sink};
@@ -20,7 +27,10 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use self::{connect::Security, subscription::Subscription, value::Clock};
-use super::{Context, enrol, settings::{period, second}};
+use super::{
+    Context, enrol,
+    settings::{period, second},
+};
 
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -50,8 +60,11 @@ fn queue() -> NonZeroU32 {
 }
 
 fn url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let url = Some(String::deserialize(deserializer)?).filter(|url| url.starts_with("opc.tcp://") && !url.contains('@'));
-    url.ok_or_else(|| Error::custom("a server is written as opc.tcp://HOST:PORT; `username` and `password` are keys of their own"))
+    let url =
+        Some(String::deserialize(deserializer)?).filter(|url| url.starts_with("opc.tcp://") && !url.contains('@'));
+    url.ok_or_else(|| {
+        Error::custom("a server is written as opc.tcp://HOST:PORT; `username` and `password` are keys of their own")
+    })
 }
 
 fn nodes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<(String, Node)>, D::Error> {
@@ -106,8 +119,16 @@ impl Settings {
     }
 
     /// One session, from its start to its end.
-    async fn attend(&self, certificates: &Path, part: &'static str, sink: &dyn Sink, stop: &CancellationToken) -> Result<(), String> {
-        let Some(connected) = stop.run_until_cancelled(connect::connect(self, certificates)).await else { return Ok(()) };
+    async fn attend(
+        &self,
+        certificates: &Path,
+        part: &'static str,
+        sink: &dyn Sink,
+        stop: &CancellationToken,
+    ) -> Result<(), String> {
+        let Some(connected) = stop.run_until_cancelled(connect::connect(self, certificates)).await else {
+            return Ok(());
+        };
         let (session, events) = connected?;
         let mut link = pin!(async {
             let (mut events, mut was_up) = (pin!(events.enter()), false);
@@ -118,7 +139,9 @@ impl Settings {
                     Ok(SessionPollResult::ReconnectFailed(status)) if was_up && !connect::is_refusal(status) => {
                         connect::explain(status, certificates)
                     }
-                    Ok(SessionPollResult::ReconnectFailed(status)) | Err(status) => return connect::explain(status, certificates),
+                    Ok(SessionPollResult::ReconnectFailed(status)) | Err(status) => {
+                        return connect::explain(status, certificates);
+                    }
                     Ok(event) => {
                         was_up |= matches!(event, SessionPollResult::Reconnected(_));
                         continue;
@@ -138,7 +161,11 @@ impl Settings {
             () = stop.cancelled() => Ok(()),
         };
         // A PLC has few sessions, and would keep ours for minutes.
-        timeout(FAREWELL, async { tokio::select! { _ = link => (), _ = session.disconnect() => () } }).await.ok();
+        timeout(FAREWELL, async {
+            tokio::select! { _ = link => (), _ = session.disconnect() => () }
+        })
+        .await
+        .ok();
         outcome
     }
 }

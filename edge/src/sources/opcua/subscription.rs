@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use gapless_model::{Batch, Sink, Timestamp};
 use gapless_service::{health, logs::Throttle};
 use opcua::{
@@ -51,11 +52,12 @@ impl Subscription<'_> {
         let made = self.ask(request).await.map_err(|status| format!("cannot subscribe: {status}"))?;
         let quiet_millis = made.revised_publishing_interval * f64::from(made.revised_max_keep_alive_count);
         let (id, patience) = (made.subscription_id, PATIENCE + Duration::from_millis(quiet_millis as u32 as u64));
-        let mut missing = self.monitor(id, (0..self.settings.nodes.len()).map(|node| (node, StatusCode::Good))).await?;
+        let all: Vec<_> = (0..self.settings.nodes.len()).map(|node| (node, StatusCode::Good)).collect();
+        let mut missing = self.monitor(id, &all).await?;
         let (mut tried_at, mut expected, mut durable) = (Instant::now(), 1, vec![]);
         loop {
             if !missing.is_empty() && tried_at.elapsed() > PATIENCE {
-                (missing, tried_at) = (self.monitor(id, missing.into_iter()).await?, Instant::now());
+                (missing, tried_at) = (self.monitor(id, &missing).await?, Instant::now());
             }
             let request = durable.iter().fold(Publish::new(self.session), |request, number| request.ack(id, *number));
             let message = match self.ask(request.timeout(patience)).await {
@@ -91,9 +93,9 @@ impl Subscription<'_> {
     }
 
     /// Monitors the nodes, which come with their last status, and returns those that the server refuses.
-    async fn monitor(&self, id: u32, nodes: impl Iterator<Item = (usize, StatusCode)>) -> Result<Vec<(usize, StatusCode)>, String> {
+    async fn monitor(&self, id: u32, nodes: &[(usize, StatusCode)]) -> Result<Vec<(usize, StatusCode)>, String> {
         let namespaces = self.session.read_namespace_array().await.map_err(|error| error.to_string())?;
-        let (nodes, mut missing, mut batch) = (nodes.collect::<Vec<_>>(), vec![], Batch::default());
+        let (mut missing, mut batch) = (vec![], Batch::default());
         for nodes in nodes.chunks(NODES_A_REQUEST) {
             let item = |&(node, _): &(usize, StatusCode)| {
                 let parameters = MonitoringParameters {
@@ -156,8 +158,9 @@ impl Subscription<'_> {
         if batch.is_empty() { Ok(()) } else { self.sink.submit(batch).await.await.map_err(|error| error.0) }
     }
 
-    async fn ask<R: UARequest>(&self, request: R) -> Result<R::Out, StatusCode> {
-        request.send(self.session.channel()).await.map_err(|error| error.status())
+    /// Boxed, since the compiler cannot otherwise tell that it is `Send` (rust-lang/rust#100013).
+    fn ask<'a, R: UARequest + 'a>(&'a self, request: R) -> BoxFuture<'a, Result<R::Out, StatusCode>> {
+        request.send(self.session.channel()).map_err(|error| error.status()).boxed()
     }
 
     fn report_loss(&self, cause: &str) {

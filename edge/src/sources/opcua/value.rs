@@ -18,7 +18,13 @@ pub(super) enum Clock {
     Arrival,
 }
 
-pub(super) fn reading(device: &DeviceId, name: &str, data: &DataValue, clock: Clock, now: Timestamp) -> Result<Reading, Refusal> {
+pub(super) fn reading(
+    device: &DeviceId,
+    name: &str,
+    data: &DataValue,
+    clock: Clock,
+    now: Timestamp,
+) -> Result<Reading, Refusal> {
     let status = data.status.unwrap_or(StatusCode::Good);
     let mut fields = vec![];
     add(name.into(), data.value.as_ref().unwrap_or(&Variant::Empty), &mut fields)?;
