@@ -32,7 +32,7 @@ impl Site {
     /// How many records the spool has ever taken. The store would hide a reading that was collected twice.
     fn collected(&self) -> usize {
         let status = run(agent(&self.pipeline, "status").arg("--json"), "").lines();
-        status[0]["counts"]["collected"].as_u64().unwrap() as usize
+        status[0]["collected"].as_u64().unwrap() as usize
     }
 
     /// Waits until `/readyz` mentions this.

@@ -35,9 +35,11 @@ pub(super) async fn connect(
     certificates: &Path,
 ) -> Result<(Arc<Session>, SessionEventLoop<TcpConnector>), String> {
     let (folder, security) = (certificates.to_owned(), settings.security);
-    let client = tokio::task::spawn_blocking(move || client(&folder, security)).await.map_err(|e| e.to_string())??;
-    let offered = tokio::time::timeout(PATIENCE, client.get_server_endpoints_from_url(settings.url.clone())).await;
-    let offered = offered.map_err(|_| "no answer")?.map_err(|error| error.to_string())?;
+    // The library would try discovery again too, and hide why it failed.
+    let clients = move || Ok::<_, String>((client(&folder, security, 0)?, client(&folder, security, RESUMES_MAX)?));
+    let (scout, client) = tokio::task::spawn_blocking(clients).await.map_err(|e| e.to_string())??;
+    let offered = tokio::time::timeout(PATIENCE, scout.get_server_endpoints_from_url(settings.url.clone())).await;
+    let offered = offered.map_err(|_| "no answer")?.map_err(|error| format!("cannot connect: {error}"))?;
     let mode = match security {
         Security::None => MessageSecurityMode::None,
         Security::Sign => MessageSecurityMode::Sign,
@@ -77,7 +79,7 @@ pub(super) fn explain(status: StatusCode, certificates: &Path) -> String {
     }
 }
 
-fn client(certificates: &Path, security: Security) -> Result<Client, String> {
+fn client(certificates: &Path, security: Security, retries: i32) -> Result<Client, String> {
     let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(certificates);
     made.map_err(|error| format!("cannot make {}: {error}", certificates.display()))?;
     if security != Security::None {
@@ -97,7 +99,7 @@ fn client(certificates: &Path, security: Security) -> Result<Client, String> {
         .session_timeout(ABSENCE_MAX.as_millis() as u32)
         .session_retry_initial(Duration::from_millis(250))
         .session_retry_max(Duration::from_secs(2))
-        .session_retry_limit(RESUMES_MAX)
+        .session_retry_limit(retries)
         .client()
         .map_err(|faults| faults.join("; "))
 }
