@@ -106,3 +106,19 @@ async fn by_default_only_a_trusted_server_is_read_and_only_encrypted() {
     assert_eq!(site.collected(), 1);
     assert!(!site.agent.log().contains("s3cret") && !site.agent.log().contains("mistyped"));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers"]
+async fn server_that_goes_silent_is_noticed_and_read_again_when_it_wakes() {
+    let port = free_port();
+    let server = python("opcua_server.py", &[&port.to_string()]);
+    let mut site = Site::start(&table(port, "security = 'none'", &["Count"])).await;
+    site.agent.until_ready().await;
+    server.signal("STOP");
+    site.until_fault("opcua plc").await;
+    let before = site.collected();
+    server.signal("CONT");
+    site.pipeline.readings("plc", before + 20).await;
+    site.agent.until_ready().await;
+    site.agent.stop().await;
+}

@@ -19,7 +19,7 @@ use futures::StreamExt;
 use gapless_model::{DeviceId, Sink};
 use gapless_service::{health, retry::Pauses};
 use opcua::{
-    client::SessionPollResult,
+    client::{SessionConnectMode, SessionPollResult},
     types::{NamespaceMap, NodeId},
 };
 use serde::{Deserialize, Deserializer, de::Error};
@@ -130,17 +130,26 @@ impl Settings {
             return Ok(());
         };
         let (session, events) = connected?;
+        let forgotten = CancellationToken::new();
         let mut link = pin!(async {
             let (mut events, mut was_up) = (pin!(events.enter()), false);
             // A connected session reports at every keep-alive, so silence is a handshake that hangs.
             while let Ok(Some(event)) = timeout(3 * connect::PATIENCE, events.next()).await {
                 let cause = match event {
+                    Ok(SessionPollResult::ConnectionLost(status)) if status.is_good() => {
+                        "the connection is silent or closed".into()
+                    }
                     Ok(SessionPollResult::ConnectionLost(status)) => format!("lost the connection: {status}"),
                     Ok(SessionPollResult::ReconnectFailed(status)) if was_up && !connect::is_refusal(status) => {
                         connect::explain(status, certificates)
                     }
                     Ok(SessionPollResult::ReconnectFailed(status)) | Err(status) => {
                         return connect::explain(status, certificates);
+                    }
+                    // Not every server refuses a request to publish on a session that has no subscription.
+                    Ok(SessionPollResult::Reconnected(SessionConnectMode::NewSession(_))) if was_up => {
+                        forgotten.cancel();
+                        continue;
                     }
                     Ok(event) => {
                         was_up |= matches!(event, SessionPollResult::Reconnected(_));
@@ -158,6 +167,7 @@ impl Settings {
         let outcome = tokio::select! {
             cause = &mut link => return Err(cause),
             Err(cause) = subscription => Err(cause),
+            () = forgotten.cancelled() => Err("the server has forgotten the session".into()),
             () = stop.cancelled() => Ok(()),
         };
         // A PLC has few sessions, and would keep ours for minutes.

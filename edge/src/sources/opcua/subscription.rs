@@ -30,6 +30,8 @@ use crate::sources::refused;
 /// How often a server with nothing to send says so.
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
 const VALUES_A_MESSAGE_MAX: u32 = 2000;
+/// With so many time-outs and no message between, the session lives and the subscription does not.
+const TIMEOUTS_MAX: u32 = 3;
 const NODES_A_REQUEST: usize = 100;
 
 pub(super) struct Subscription<'a> {
@@ -55,6 +57,7 @@ impl Subscription<'_> {
         let all: Vec<_> = (0..self.settings.nodes.len()).map(|node| (node, StatusCode::Good)).collect();
         let mut missing = self.monitor(id, &all).await?;
         let (mut tried_at, mut expected, mut durable) = (Instant::now(), 1, vec![]);
+        let mut timeouts = 0;
         loop {
             if !missing.is_empty() && tried_at.elapsed() > PATIENCE {
                 (missing, tried_at) = (self.monitor(id, &missing).await?, Instant::now());
@@ -62,7 +65,8 @@ impl Subscription<'_> {
             let request = durable.iter().fold(Publish::new(self.session), |request, number| request.ack(id, *number));
             let message = match self.ask(request.timeout(patience)).await {
                 Ok(answer) if answer.subscription_id == id => answer.notification_message,
-                Err(status) if is_passing(status) => {
+                Err(status) if is_passing(status) && timeouts < TIMEOUTS_MAX => {
+                    timeouts += u32::from(status == StatusCode::BadTimeout);
                     tokio::time::sleep(Duration::from_millis(100)).await;
                     self.session.wait_for_connection().await;
                     continue;
@@ -71,6 +75,7 @@ impl Subscription<'_> {
                 Err(status) => return Err(format!("the subscription has ended: {status}")),
             };
             durable.clear();
+            timeouts = 0;
             // A keep-alive has the number of the next message.
             for number in (expected..message.sequence_number).take(VALUES_A_MESSAGE_MAX as usize) {
                 match self.ask(Republish::new(id, number, self.session)).await {
@@ -180,6 +185,7 @@ fn is_passing(status: StatusCode) -> bool {
         StatusCode::BadConnectionClosed,
         StatusCode::BadCommunicationError,
         StatusCode::BadSecureChannelClosed,
+        StatusCode::BadSessionNotActivated,
         StatusCode::BadTooManyPublishRequests,
     ]
     .contains(&status)
