@@ -52,10 +52,10 @@ async fn device_that_hangs_or_dies_gives_bad_quality_and_no_number_and_holds_up_
     };
     until_last("values", &good).await;
     server.signal("STOP");
-    let hung_at = until_last("quality", &bad).await.pop().unwrap()["collected_at"].to_string();
+    let hung_at = until_last("quality", &bad).await.pop().unwrap()["collected_at"].take();
     site.until_fault("no answer").await;
     site.until_readings("other", |all| {
-        all.iter().any(|r| r["values"] == good && r["collected_at"].to_string() > hung_at)
+        all.iter().any(|r| r["values"] == good && r["collected_at"].as_str() > hung_at.as_str())
     })
     .await;
     server.signal("CONT");
