@@ -87,7 +87,8 @@ impl Intake {
 
     /// Runs until `stop`, and until all that came in has reached the sink.
     pub(crate) async fn run(self, sink: Arc<dyn Sink>, stop: CancellationToken) -> anyhow::Result<()> {
-        let clock = async || Timestamp::now().plausible_at(Timestamp::MAX).or(Err("this machine's clock is not set"));
+        let clock =
+            async || Timestamp::now().is_from_a_set_clock().then_some(()).ok_or("this machine's clock is not set");
         if stop.run_until_cancelled(gapless_service::retry::forever("clock", clock)).await.is_none() {
             return Ok(());
         }

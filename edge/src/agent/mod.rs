@@ -88,7 +88,9 @@ impl Agent {
 
     /// A receipt has come.
     pub fn handle_receipt(&mut self, receipt: &Receipt, now: Now) {
-        if let Some(reply) = receipt.clock.filter(|_| receipt.epoch == self.epoch) {
+        if let Some(reply) =
+            receipt.clock.filter(|reply| receipt.epoch == self.epoch && reply.centre_time.is_from_a_set_clock())
+        {
             self.handle_time(reply, now);
         }
         static REFUSED: gapless_service::logs::Throttle = gapless_service::logs::Throttle::new();
@@ -117,6 +119,7 @@ impl Agent {
         if let Some(payload) = self.sender.poll_transmit(&mut self.spool, now.uptime) {
             return Some((Channel::Batch, payload));
         }
+        self.time_told = self.time_told.filter(|_| self.spool.knows_true_time());
         let is_urgent = self.time_told.is_none() && self.spool.needs_time();
         if !(self.is_connected && self.pulse.is_due(self.spool.counts(), is_urgent, now.uptime)) {
             return None;

@@ -40,6 +40,13 @@ const SILENCES_BEFORE_PROBING: u32 = 2;
 const SPLIT_AFTER_SENDS: u32 = 3;
 const SPLIT_ABOVE_BYTES: usize = 8 << 10;
 
+/// One large record that keeps failing may be what makes a broker hang up, so it does not lead each new connection.
+const SUSPECT_PAUSE: Duration = Duration::from_secs(60);
+
+fn is_suspect(lease: &Lease) -> bool {
+    lease.unconfirmed == 1 && lease.sends >= SPLIT_AFTER_SENDS && lease.parcel.payload.len() > SPLIT_ABOVE_BYTES
+}
+
 /// Limits on sending the backlog. Live data is outside them.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -111,7 +118,8 @@ impl Sender {
         self.probe_at = now;
         self.window.probe_again();
         for lease in &mut self.leases {
-            (lease.lane, lease.phase) = (Lane::Backfill, Phase::Retry { at: now });
+            let at = if is_suspect(lease) { now.max(lease.sent_at + SUSPECT_PAUSE) } else { now };
+            (lease.lane, lease.phase) = (Lane::Backfill, Phase::Retry { at });
         }
     }
 
@@ -238,7 +246,7 @@ impl Sender {
         let held_bytes: usize = self.leases.iter().map(|lease| lease.parcel.payload.len()).sum();
         let has_room = held_bytes < HELD_BYTES_MAX / 4 * quarters && self.leases.len() < LEASES_MAX / 4 * quarters;
         // What waits for a retry counts too, but with room to spare, so that a batch that never passes blocks nothing.
-        let waits = self.records(|lease| lease.lane == lane && !lease.is_sending());
+        let waits = self.records(|lease| lease.lane == lane && !lease.is_sending() && !is_suspect(lease));
         let is_stalled = waits >= 2 * window.max(BATCH_RECORDS_MAX) || (waits > 0 && self.is_unanswered());
         let batch = if lane == Lane::Live { batch.min(window.saturating_sub(out)) } else { batch };
         if !has_room || is_stalled || batch == 0 || out + batch > window {

@@ -34,12 +34,18 @@ const BODIES_BYTES_MAX: u32 = 4 << 20;
 /// For a request's head, for its body, and for room in the spool.
 const PATIENCE: Duration = Duration::from_secs(15);
 
+/// A request that the spool has taken cannot be withdrawn, so each retry by an impatient client would be stored too.
+/// While one has waited this long, no more are taken.
+const OVERDUE: Duration = Duration::from_secs(3);
+
 type Answer = (StatusCode, Value);
 
 #[derive(Clone)]
 struct Intake {
     onward: Onward,
     bodies: Budget,
+    /// The requests that the spool has kept waiting, whether or not their clients are still there.
+    overdue: TaskTracker,
 }
 
 /// The `[post]` table.
@@ -59,7 +65,7 @@ impl Settings {
 /// Serves until `stop`, then answers the requests that have begun.
 async fn serve(listener: TcpListener, onward: Onward, stop: CancellationToken) {
     let (places, tasks) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), TaskTracker::new());
-    let intake = Intake { onward, bodies: Budget::new(BODIES_BYTES_MAX) };
+    let intake = Intake { onward, bodies: Budget::new(BODIES_BYTES_MAX), overdue: TaskTracker::new() };
     let accept = async || (places.clone().acquire_owned().await, retry::forever(PART, || listener.accept()).await.0);
     while let Some((place, stream)) = stop.run_until_cancelled(accept()).await {
         let (intake, stop) = (intake.clone(), stop.clone());
@@ -104,8 +110,9 @@ impl Intake {
 
     async fn take(&self, request: Request<Incoming>) -> Result<Answer, Answer> {
         let topic = admit(&request)?;
-        let busy =
-            |_| failure(StatusCode::SERVICE_UNAVAILABLE, "the spool has no room; nothing was taken, so send it again");
+        let no_room =
+            || failure(StatusCode::SERVICE_UNAVAILABLE, "the spool has no room; nothing was taken, so send it again");
+        let busy = |_| no_room();
         let length = request.body().size_hint().upper().map_or(PAYLOAD_BYTES_MAX, |length| length as usize);
         let _share = timeout(PATIENCE, self.bodies.take(length)).await.map_err(busy)?;
         let payload = match timeout(PATIENCE, Limited::new(request.into_body(), PAYLOAD_BYTES_MAX).collect()).await {
@@ -126,9 +133,16 @@ impl Intake {
             ),
             None => (StatusCode::OK, json!({ "readings": readings })),
         };
+        if !self.overdue.is_empty() {
+            return Err(no_room());
+        }
         if !batch.is_empty() {
-            let durable = timeout(PATIENCE, self.onward.sink.submit(batch)).await.map_err(busy)?;
-            durable.await.map_err(|error| failure(StatusCode::SERVICE_UNAVAILABLE, error))?;
+            let mut durable = timeout(PATIENCE, self.onward.sink.submit(batch)).await.map_err(busy)?;
+            let outcome = match timeout(OVERDUE, &mut durable).await {
+                Ok(outcome) => outcome,
+                Err(_) => self.overdue.spawn(durable).await.map_err(|_| no_room())?,
+            };
+            outcome.map_err(|error| failure(StatusCode::SERVICE_UNAVAILABLE, error))?;
         }
         Ok(answer)
     }

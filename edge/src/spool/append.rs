@@ -51,7 +51,7 @@ type Stretch<'a> = (Option<Timestamp>, Vec<Entry<'a>>);
 impl Spool {
     /// Stores the submissions with one sync.
     pub fn append(&mut self, submissions: &mut [Submission], now: Now) -> Result<(), AppendError> {
-        self.watch.observe(now);
+        self.watch_clock(now);
         self.update_thinning();
         submissions.iter_mut().for_each(|submission| self.fit(&mut submission.batch));
         let frames = self.frames(submissions, now);

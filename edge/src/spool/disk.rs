@@ -60,8 +60,14 @@ impl Folder {
             Some(entry) => entry,
             None => {
                 self.names_are_synced &= !create;
-                let mut options = File::options();
-                (name.into(), options.read(true).write(true).create(create).open(self.path.join(name))?)
+                let path = self.path.join(name);
+                match File::options().read(true).write(true).create(create).truncate(false).open(&path) {
+                    // After a fault the system may have made the disk read-only, and the backlog must still drain.
+                    Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem && !create => {
+                        (name.into(), File::open(path)?)
+                    }
+                    file => (name.into(), file?),
+                }
             }
         };
         self.open.truncate(OPEN_FILES_MAX - 1);

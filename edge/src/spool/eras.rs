@@ -19,7 +19,7 @@ const ERROR_MIN: Duration = Duration::from_secs(5);
 const STRAGGLERS_WITHIN: Duration = Duration::from_secs(60);
 /// 2025-01-01. This program is younger, so a clock that shows less was never set.
 const UNSET_BEFORE: Timestamp = Timestamp(1_735_689_600_000_000_000);
-const ERAS_MAX: usize = 1024;
+const ERAS_MAX: usize = 65_536;
 
 /// The state of the clock that stamped some records.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -135,11 +135,14 @@ pub(super) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn observe(&mut self, now: Now) {
+    /// Whether the clock has jumped.
+    pub(super) fn observe(&mut self, now: Now) -> bool {
         let booted_at = self.booted_at.get_or_insert(now.booted_at());
-        if apart(*booted_at, now.booted_at()) >= JUMP_MIN {
+        let jumped = apart(*booted_at, now.booted_at()) >= JUMP_MIN;
+        if jumped {
             self.before_jump = Some((std::mem::replace(booted_at, now.booted_at()), now.uptime));
         }
+        jumped
     }
 
     /// When the machine booted, by the clock that gave this `time` to a record handed in at `submitted`.

@@ -14,6 +14,7 @@ use crate::sender::{Backlog, Lane, Leg, Parcel};
 const LIVE_FOR: Duration = Duration::from_secs(1);
 /// Each time that live data overtakes the backlog, it leaves one more range. At this many it waits its turn.
 const RANGES_MAX: usize = 4096;
+const BAD_SECTOR_AFTER: Duration = Duration::from_secs(60);
 /// Gathering gains little on a frame with this many records.
 const LARGE_FRAME_RECORDS: u64 = 1024;
 
@@ -23,13 +24,15 @@ impl Backlog for Spool {
         loop {
             let range = self.next_range(lane)?;
             let range = range.start..range.end.min(range.start + records_max as u64);
+            self.log.met_io_error = false;
             let outcome = match self.gather(range.clone()) {
                 Ok(Some(parcel)) => {
+                    self.unreadable_since[lane as usize] = None;
                     self.pending.remove(range.start..range.start + parcel.records() as u64);
                     health::works("spool reading");
                     return Some(parcel);
                 }
-                Ok(None) => self.salvage(range.start),
+                Ok(None) => self.rule_out_passing_fault(lane, now).and_then(|()| self.salvage(range.start)),
                 Err(error) => Err(error),
             };
             outcome.inspect_err(|error| health::fails("spool reading", error)).ok()?;
@@ -47,6 +50,20 @@ impl Backlog for Spool {
 }
 
 impl Spool {
+    /// A card that has come loose fails every read for a while. Only a read that keeps failing on a disk that works is a
+    /// bad sector, and a reason to give records up.
+    fn rule_out_passing_fault(&mut self, lane: Lane, now: Duration) -> io::Result<()> {
+        if !self.log.met_io_error {
+            return Ok(());
+        }
+        if now < *self.unreadable_since[lane as usize].get_or_insert(now) + BAD_SECTOR_AFTER {
+            return Err(io::Error::other("the disk fails to read a part of the spool"));
+        }
+        self.unreadable_since[lane as usize] = None;
+        self.unsaved = true;
+        self.save()
+    }
+
     pub(super) fn age(&mut self, now: Duration) {
         while self.recent.pop_front_if(|(_, at)| *at + LIVE_FOR <= now).is_some() {}
     }

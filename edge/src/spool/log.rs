@@ -67,6 +67,8 @@ pub(super) struct Log {
     pub(super) others: BTreeMap<String, u64>,
     /// Whether the last segment takes more frames.
     pub(super) is_open: bool,
+    /// Set when the disk itself fails a read, as opposed to giving wrong bytes.
+    pub(super) met_io_error: bool,
     hints: VecDeque<Hint>,
     marks: VecDeque<Hint>,
 }
@@ -84,7 +86,15 @@ impl Log {
             }
         }
         let (hints, marks) = Default::default();
-        Ok(Self { disk, segments: segments.into_values().collect(), others, is_open: false, hints, marks })
+        Ok(Self {
+            disk,
+            segments: segments.into_values().collect(),
+            others,
+            is_open: false,
+            met_io_error: false,
+            hints,
+            marks,
+        })
     }
 
     pub(super) fn disk_bytes(&self) -> u64 {
@@ -185,9 +195,10 @@ impl Log {
 
     /// Reads a stretch of a file. What is missing, or lies on a bad sector, comes as zeros and so fails its checksum.
     pub(super) fn read(&mut self, name: &str, extent: Range<u64>) -> io::Result<Vec<u8>> {
-        let is_damage = |error: &io::Error| {
-            matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof)
-                || rustix::io::Errno::from_io_error(error) == Some(rustix::io::Errno::IO)
+        let mut is_damage = |error: &io::Error| {
+            let is_io_error = rustix::io::Errno::from_io_error(error) == Some(rustix::io::Errno::IO);
+            self.met_io_error |= is_io_error;
+            is_io_error || matches!(error.kind(), ErrorKind::NotFound | ErrorKind::UnexpectedEof)
         };
         let mut bytes = vec![0; extent.end.saturating_sub(extent.start) as usize];
         match self.disk.read(name, extent.start, &mut bytes) {

@@ -27,6 +27,7 @@ use std::{
 
 use bytesize::ByteSize;
 use gapless_model::{DeviceId, GatewayId, Timestamp};
+use gapless_service::health;
 use rangemap::RangeSet;
 use serde::Deserialize;
 use tracing::warn;
@@ -99,6 +100,8 @@ pub struct Spool {
     /// When this boot began by the centre's clock.
     truly_booted_at: Option<Timestamp>,
     watch: Watch,
+    /// Since when the disk has failed to read the record that is next in each lane.
+    unreadable_since: [Option<Duration>; 2],
     thinning_turns: BTreeMap<DeviceId, u8>,
     written_bytes: u64,
     unsaved: bool,
@@ -120,6 +123,7 @@ impl Spool {
             recent: VecDeque::new(),
             truly_booted_at: None,
             watch: Watch::default(),
+            unreadable_since: [None; 2],
             thinning_turns: BTreeMap::new(),
             written_bytes: 0,
             unsaved: false,
@@ -142,7 +146,7 @@ impl Spool {
 
     /// Does what is due. Call it about once a second.
     pub fn tick(&mut self, now: Now) {
-        self.watch.observe(now);
+        self.watch_clock(now);
         self.decide_eras();
         if now.uptime >= self.saved_at + SAVE_EVERY {
             self.saved_at = now.uptime;
@@ -153,7 +157,8 @@ impl Spool {
     /// Makes the states durable, if they have changed.
     pub fn save(&mut self) -> io::Result<()> {
         if self.unsaved {
-            recovery::save(&mut self.log, &mut self.ledger)?;
+            recovery::save(&mut self.log, &mut self.ledger).inspect_err(|error| health::fails("spool state", error))?;
+            health::works("spool state");
             self.unsaved = false;
         }
         Ok(())
@@ -165,6 +170,18 @@ impl Spool {
             self.unsaved = true;
             self.save()
         })
+    }
+
+    /// A jump may be the clock catching up after the machine was paused, uptime and all, so the centre is asked again.
+    fn watch_clock(&mut self, now: Now) {
+        if self.watch.observe(now) {
+            self.truly_booted_at = None;
+        }
+    }
+
+    /// Whether it has heard the centre's time since the clock last jumped.
+    pub fn knows_true_time(&self) -> bool {
+        self.truly_booted_at.is_some()
     }
 
     /// Learns when this boot began by the centre's clock, which lets stamped records go.

@@ -30,7 +30,14 @@ pub(super) fn save(log: &mut Log, ledger: &mut Ledger) -> io::Result<()> {
         bytes.resize(room, 0);
     }
     // The next try must not go on to spoil the other copy.
-    log.write_other(name, &bytes).inspect_err(|_| ledger.generation -= 1)
+    log.write_other(name, &bytes).inspect_err(|error| {
+        ledger.generation -= 1;
+        // It may lie on a bad sector. On a full disk, though, its room is worth keeping.
+        let is_full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+        if !is_full && log.disk.remove(name).is_ok() {
+            log.others.remove(name);
+        }
+    })
 }
 
 pub(super) fn recover(log: &mut Log) -> io::Result<Ledger> {

@@ -118,3 +118,13 @@ fn stamped_readings_wait_for_the_centres_time_and_a_stale_answer_is_ignored() {
     rig.weather.loss_down = 0.0;
     assert_eq!(stored(&mut rig), marked(&times, TimeSource::Corrected));
 }
+
+#[test]
+fn a_clock_that_catches_up_after_the_machine_was_paused_is_left_alone() {
+    let mut rig = Rig::new();
+    rig.link(true);
+    let mut times = stamp(&mut rig, 0..2);
+    rig.pause(seconds(8 * 3600));
+    times.extend(stamp(&mut rig, 2..4));
+    assert_eq!(stored(&mut rig), marked(&times, TimeSource::Arrival));
+}

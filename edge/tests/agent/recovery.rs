@@ -243,3 +243,33 @@ fn a_spool_in_the_first_format_is_still_read() {
     assert_eq!(rig.centre.indexes(), [3, 4, 5, 6]);
     assert!(rig.centre.rows.values().all(|reading| reading.collected_at() > time_of(0)));
 }
+
+#[test]
+fn a_disk_that_fails_for_a_while_costs_nothing_and_a_bad_sector_only_its_own_records() {
+    let mut rig = Rig::new();
+    rig.collect(0..500, 100);
+    rig.restart();
+    rig.collect(500..800, 100);
+    let copy = rig.disk.copy();
+    rig.disk.state().faulty = Some(String::new());
+    rig.link(true);
+    rig.run(seconds(600));
+    rig.disk.state().faulty = None;
+    rig.drain();
+    assert_eq!((rig.counts().lost, rig.centre.indexes()), (0, (0..800).collect()));
+
+    let mut rig = Rig::on(copy, rig.limits, Notebook::default(), 2);
+    let first = rig.disk.named(".seg").remove(0);
+    rig.disk.state().faulty = Some(first);
+    rig.drain();
+    assert_eq!((rig.counts().lost, rig.centre.indexes()), (500, (500..800).collect()));
+}
+
+#[test]
+fn a_state_file_on_a_bad_sector_is_replaced() {
+    let mut rig = Rig::new();
+    rig.disk.state().faulty = Some("state.0".into());
+    rig.append(gapless_model::Batch { readings: vec![rig.stamped(0)], ..Default::default() }, None).unwrap();
+    rig.drain();
+    assert_eq!(rig.centre.indexes(), [0]);
+}

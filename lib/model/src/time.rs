@@ -3,6 +3,7 @@
 use std::{
     fmt,
     str::FromStr,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, SystemTime},
 };
 
@@ -11,6 +12,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use crate::{Reason, Refusal};
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
+
+static OWN_CLOCK_IS_DOUBTED: AtomicBool = AtomicBool::new(false);
 
 /// Nanoseconds since 1970 in UTC. It prints as RFC 3339 with 0, 3, 6 or 9 decimals.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -68,7 +71,19 @@ impl Timestamp {
 
     /// The latest time that a reading may have when our own clock says this. A clock that was never set is no judge.
     pub fn horizon(self) -> Self {
-        if self < Self::OWN_CLOCK_MIN { Self::LATEST_PLAUSIBLE } else { self.plus(Self::AHEAD_MAX) }
+        let is_judge = self.is_from_a_set_clock() && !OWN_CLOCK_IS_DOUBTED.load(Relaxed);
+        if is_judge { self.plus(Self::AHEAD_MAX) } else { Self::LATEST_PLAUSIBLE }
+    }
+
+    /// Whether a machine that runs this program can rightly show this time.
+    pub fn is_from_a_set_clock(self) -> bool {
+        self >= Self::OWN_CLOCK_MIN
+    }
+
+    /// Makes this process leave it to the centre to say what is too far ahead. A gateway with no battery for its clock
+    /// boots believing in the day on which it was switched off.
+    pub fn doubt_own_clock() {
+        OWN_CLOCK_IS_DOUBTED.store(true, Relaxed);
     }
 
     /// Refuses a time at which a reading that arrived at `arrival` cannot have been taken.

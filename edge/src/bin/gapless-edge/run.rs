@@ -88,6 +88,7 @@ pub(crate) fn run(args: Args, config: Config, spool: PathBuf) -> anyhow::Result<
 
 async fn serve(args: Args, config: Config, spool: PathBuf) -> anyhow::Result<Outcome> {
     let settings = args.settings(&config, spool)?;
+    gapless_model::Timestamp::doubt_own_clock();
     let decoder = Arc::new(Decoder::new(&config.mappings, None)?);
     let stop = gapless_service::shutdown::on_signal()?;
     gapless_service::health::starting("link");

@@ -19,6 +19,8 @@ pub(crate) struct State {
     durable: BTreeMap<String, Vec<u8>>,
     pub(crate) bytes_max: Option<usize>,
     pub(crate) failing_syncs: u32,
+    /// Reads and writes of files whose names hold this fail with EIO. Removing such a file takes the fault with it.
+    pub(crate) faulty: Option<String>,
     /// After this many more writes and syncs, the power is off and everything fails.
     pub(crate) steps_left: Option<u32>,
     pub(crate) syncs: u64,
@@ -29,6 +31,11 @@ pub(crate) struct State {
 impl State {
     pub(crate) fn bytes(&self) -> usize {
         self.files.values().map(|file| file.len().next_multiple_of(4096)).sum()
+    }
+
+    fn reach(&self, name: &str) -> io::Result<()> {
+        let is_faulty = self.faulty.as_ref().is_some_and(|part| name.contains(part));
+        if is_faulty { Err(rustix::io::Errno::IO.into()) } else { Ok(()) }
     }
 
     fn step(&mut self) -> io::Result<()> {
@@ -93,6 +100,7 @@ impl Disk for SimDisk {
 
     fn read(&mut self, name: &str, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let mut state = self.state();
+        state.reach(name)?;
         state.bytes_read += buffer.len();
         let rest = state.files.get(name).ok_or(ErrorKind::NotFound)?.get(offset as usize..).unwrap_or_default();
         let length = rest.len().min(buffer.len());
@@ -103,6 +111,7 @@ impl Disk for SimDisk {
     fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let mut state = self.state();
         state.step()?;
+        state.reach(name)?;
         let free = state.bytes_max.map_or(usize::MAX / 2, |most| most.saturating_sub(state.bytes()) / 4096 * 4096);
         let (file, start) = (state.files.entry(name.into()).or_default(), offset as usize);
         let end = (start + bytes.len()).min(file.len().next_multiple_of(4096) + free).max(start);
@@ -139,6 +148,8 @@ impl Disk for SimDisk {
     fn remove(&mut self, name: &str) -> io::Result<()> {
         let mut state = self.state();
         state.step()?;
+        state.faulty.take_if(|faulty| faulty == name);
+        state.reach(name)?;
         state.durable.remove(name);
         state.files.remove(name).map(drop).ok_or(ErrorKind::NotFound.into())
     }

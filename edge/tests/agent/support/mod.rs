@@ -202,6 +202,11 @@ impl<C: Centre> Rig<C> {
         self.restart();
     }
 
+    /// Time passes, and the machine's uptime does not count it.
+    pub(crate) fn pause(&mut self, length: Duration) {
+        (self.time, self.booted_at) = (self.time.plus(length), self.booted_at.plus(length));
+    }
+
     pub(crate) fn link(&mut self, is_up: bool) {
         self.in_transit.clear();
         self.agent.handle_link(is_up, self.now());
