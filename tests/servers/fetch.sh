@@ -7,13 +7,13 @@ source "$here/common.sh"
 
 fetch_jars() {
     need mvn maven
-    cp -r "$here/$1/." .
+    cp -R "$here/$1/." .
     mvn -B -q dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=lib
 }
 
 fetch_registry() {
     need mvn maven
-    cp -r "$here/registry/." .
+    cp -R "$here/registry/." .
     mvn -B -q package
 }
 
