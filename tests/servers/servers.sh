@@ -75,7 +75,7 @@ END
         java.management/com.sun.jmx.remote.security jdk.management/com.sun.management.internal; do
         opens+=(--add-opens "$package=ALL-UNNAMED")
     done
-    launch cassandra java "-Xms$heap" "-Xmx$heap" "-javaagent:$(echo "$cache"/cassandra/lib/jamm-*.jar)" "${opens[@]}" \
+    launch cassandra java "-Xms$heap" "-Xmx$heap" -Xlog:gc:file=gc.log:time "-javaagent:$(echo "$cache"/cassandra/lib/jamm-*.jar)" "${opens[@]}" \
         "-Dcassandra.config=file://$PWD/cassandra.yaml" "-Dcassandra.storagedir=$PWD/data" \
         "-Dlogback.configurationFile=$here/logback.xml" -Dcassandra-foreground=yes -Dcassandra.ring_delay_ms=0 \
         -Dcassandra.skip_wait_for_gossip_to_settle=0 -Dcassandra.superuser_setup_delay_ms=0 \

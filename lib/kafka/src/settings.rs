@@ -37,7 +37,8 @@ const TUNED: [(&str, &str); 11] = [
     ("socket.keepalive.enable", "true"),
     ("reconnect.backoff.max.ms", "2000"),
     ("compression.codec", "lz4"),
-    ("linger.ms", "3"),
+    // Each partition is a request of its own, and more of them cost the broker more than the wait saves.
+    ("linger.ms", "10"),
     // The sink's budget in bytes is the bound that counts.
     ("queue.buffering.max.messages", "0"),
     ("fetch.queue.backoff.ms", "10"),
