@@ -21,6 +21,16 @@ declare -A ports=([kafka]=9092 [cassandra]=9042 [registry]=8085 [mosquitto]=1883
 launch() {
     "${@:2}" >>"$state/$1/log" 2>&1 </dev/null &
     echo $! >"$state/$1/pid"
+    birth $! >"$state/$1/birth" || true
+}
+
+# When a live process started. That tells it from a later one with the same id.
+birth() {
+    if [[ -d /proc/self ]]; then
+        awk '{ sub(/.*\) /, "") } $1 != "Z" { print $20 }' "/proc/$1/stat" 2>/dev/null
+    else
+        ps -o lstart= -p "$1"
+    fi
 }
 
 start_kafka() {
@@ -99,11 +109,9 @@ start_hivemq() {
     launch hivemq java -Xmx512m "-Dlogback.configurationFile=$here/logback.xml" -cp "$cache/hivemq/lib/*" "$here/hivemq/Broker.java"
 }
 
-# A process id may have been reused, so the process must also be running in the server's directory.
 is_running() {
-    local pid
-    pid=$(cat "$state/$1/pid" 2>/dev/null) && kill -0 "$pid" 2>/dev/null &&
-        [[ ! -d /proc/self || $(readlink "/proc/$pid/cwd") == "$(cd "$state/$1" && pwd -P)" ]]
+    local pid born
+    pid=$(cat "$state/$1/pid" 2>/dev/null) && born=$(birth "$pid") && [[ $born && $born == "$(cat "$state/$1/birth")" ]]
 }
 
 is_listening() {
@@ -143,7 +151,7 @@ end() {
             ((SECONDS < patience)) || kill -KILL "$(cat "$state/$name/pid")"
             sleep 0.1
         done
-        # A killed process loses its directory a moment before it closes its sockets.
+        # A killed process's first thread ends a moment before its sockets close.
         while [[ -f $state/$name/pid ]] && is_listening "$name" && ((SECONDS < patience)); do sleep 0.1; done
         rm -f "$state/$name/pid"
     done
