@@ -16,7 +16,7 @@ use futures::{
     stream::FuturesOrdered,
 };
 use gapless_decode::{Decoded, Request};
-use gapless_model::{Arrival, Batch, Message, Quarantined, Reading, SinkError, Timestamp};
+use gapless_model::{Arrival, Batch, Downward, Message, Quarantined, Reading, SinkError, Timestamp};
 use gapless_mqtt::{Packet, Publish, QoS, packets::PublishAck};
 use gapless_service::logs::Throttle;
 use gapless_wire::topic::{self, Channel};
@@ -93,6 +93,11 @@ impl Inflow {
                 outlet.claim(&gateways.switchboard, &gateway);
                 self.uplink.heartbeat(gateway, payload, at, &gateways.switchboard);
                 self.waiting.add(topic.len() + payload.len());
+            }
+            (Some(gateways), Some((_, Channel::Answer))) => {
+                if let Some(answers) = &gateways.answers {
+                    answers.offer(Downward { topic: topic.into(), payload: payload.into() });
+                }
             }
             _ => {
                 let arrival = Arrival { at, nonce: fastrand::i64(..) };

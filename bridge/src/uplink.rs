@@ -27,12 +27,14 @@ const UNREADABLE_STAMP: Duration = Duration::from_secs(3600);
 pub struct Gateways {
     /// Where their downlink is to be offered.
     pub switchboard: Switchboard,
+    /// Where their answers go, on the way to whoever asked.
+    pub answers: Option<Arc<dyn Downlink>>,
     turns: Arc<Semaphore>,
 }
 
 impl Default for Gateways {
     fn default() -> Self {
-        Self { switchboard: Switchboard::default(), turns: Arc::new(Semaphore::new(UNPACKED_AT_ONCE)) }
+        Self { switchboard: Switchboard::default(), answers: None, turns: Arc::new(Semaphore::new(UNPACKED_AT_ONCE)) }
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use gapless_model::SinkError;
 use gapless_service::health;
+use gapless_wire::topic::Channel;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -113,6 +114,8 @@ impl Driver {
                 self.agent.handle_link(false, Now::read());
             }
             LinkEvent::Receipt(receipt) => self.agent.handle_receipt(&receipt, Now::read()),
+            LinkEvent::Message(Channel::Question, payload) => self.agent.handle_question(&payload),
+            LinkEvent::Message(..) => {}
         }
     }
 

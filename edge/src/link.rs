@@ -14,7 +14,10 @@ use std::{
 use gapless_model::GatewayId;
 use gapless_mqtt::{BrokerUrl, Client, ClientOptions, Error, Packet, QoS};
 use gapless_service::logs::Throttle;
-use gapless_wire::{Receipt, topic::Channel};
+use gapless_wire::{
+    Receipt,
+    topic::{self, Channel},
+};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, sleep_until},
@@ -40,12 +43,14 @@ const QUEUED_EVENTS_MAX: usize = 64;
 /// What happened on the link.
 #[derive(Debug)]
 pub enum LinkEvent {
-    /// It is connected, and subscribed to receipts.
+    /// It is connected, and subscribed to its downlink.
     Up,
     /// It failed or could not be made, for this reason. It is tried again.
     Down(String),
     /// A receipt came.
     Receipt(Receipt),
+    /// Something else came from the centre.
+    Message(Channel, Vec<u8>),
 }
 
 /// A gateway's link. Dropping it hangs up.
@@ -122,7 +127,7 @@ impl Task {
     async fn serve(&mut self, mut client: Client) -> Result<std::convert::Infallible, Error> {
         static UNREADABLE: Throttle = Throttle::new();
         while self.queued.try_recv().is_ok() {}
-        client.subscribe(&[Channel::Receipt.of(&self.gateway)], QoS::AtMostOnce)?;
+        client.subscribe(&[topic::downlink_filter(&self.gateway)], QoS::AtMostOnce)?;
         let mut watchdog = Watchdog::new();
         let mut counted = (0, 0);
         loop {
@@ -130,16 +135,20 @@ impl Task {
                 watchdog.heard();
                 let event = match packet {
                     Packet::SubscribeAck(_) => LinkEvent::Up,
-                    Packet::Publish(publish) => match Receipt::decode(&publish.payload) {
-                        Ok(receipt) => {
-                            watchdog.receipt_by = None;
-                            LinkEvent::Receipt(receipt)
-                        }
-                        Err(refusal) if UNREADABLE.allows() => {
-                            warn!(%refusal, "ignoring a receipt that cannot be read");
-                            continue;
-                        }
-                        Err(_) => continue,
+                    Packet::Publish(publish) => match topic::parse(&publish.topic) {
+                        Some((_, Channel::Receipt)) => match Receipt::decode(&publish.payload) {
+                            Ok(receipt) => {
+                                watchdog.receipt_by = None;
+                                LinkEvent::Receipt(receipt)
+                            }
+                            Err(refusal) if UNREADABLE.allows() => {
+                                warn!(%refusal, "ignoring a receipt that cannot be read");
+                                continue;
+                            }
+                            Err(_) => continue,
+                        },
+                        Some((_, channel)) => LinkEvent::Message(channel, publish.payload.to_vec()),
+                        None => continue,
                     },
                     _ => continue,
                 };

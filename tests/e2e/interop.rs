@@ -16,6 +16,9 @@ fn python(script: &str, arguments: &[&str], input: &str) -> Finished {
         .exited(0)
 }
 
+/// This registry's in-memory database times out when two schemas are added at once, and keeps half of one.
+static REGISTRY: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 fn with_registry() -> (Pipeline, String) {
     let pipeline = Pipeline::new(Backend::Cluster);
     pipeline.servers.run(&["start", "registry"]);
@@ -37,7 +40,7 @@ fn write_avro(pipeline: &Pipeline, change: impl Fn(&mut Vec<Value>), record: Val
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs servers"]
 async fn standard_avro_client_and_cqlsh_read_our_records_with_and_without_a_registry() {
-    let _shared = SERVERS.read().await;
+    let _turn = (SERVERS.read().await, REGISTRY.lock().await);
     for (pipeline, registry) in [with_registry(), (Pipeline::new(Backend::Cluster), String::new())] {
         let _bridge = pipeline.intake(&[]).await;
         // The consumer is never told of the registry.
@@ -70,7 +73,7 @@ async fn standard_avro_client_and_cqlsh_read_our_records_with_and_without_a_regi
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs servers"]
 async fn records_in_our_own_an_older_and_a_newer_schema_are_stored() {
-    let _shared = SERVERS.read().await;
+    let _turn = (SERVERS.read().await, REGISTRY.lock().await);
     let (pipeline, _) = with_registry();
     let _processes = pipeline.start(&[]).await;
     let record =
@@ -97,7 +100,7 @@ async fn records_in_our_own_an_older_and_a_newer_schema_are_stored() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs servers"]
 async fn records_that_are_not_ours_go_to_quarantine_and_block_nothing() {
-    let _shared = SERVERS.read().await;
+    let _turn = (SERVERS.read().await, REGISTRY.lock().await);
     let (pipeline, _) = with_registry();
     let _processes = pipeline.start(&[]).await;
     let values: [Option<&[u8]>; 4] = [Some(b"{\"rpm\":1}"), None, Some(b"\0\x7f\0\0\0unknown id"), Some(&[0xFE; 9])];
@@ -118,7 +121,7 @@ async fn records_that_are_not_ours_go_to_quarantine_and_block_nothing() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs servers"]
 async fn registry_that_is_down_is_a_reason_to_wait() {
-    let _shared = SERVERS.read().await;
+    let _turn = (SERVERS.read().await, REGISTRY.lock().await);
     let (pipeline, registry) = with_registry();
     let _bridge = pipeline.intake(&[]).await;
     write_avro(

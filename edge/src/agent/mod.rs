@@ -3,11 +3,12 @@
 
 mod meter;
 mod pulse;
+mod questions;
 mod report;
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
-use gapless_wire::{ClockReply, Figures, Receipt, topic::Channel};
+use gapless_wire::{ClockReply, Figures, Question, Receipt, topic::Channel};
 use tracing::{error, info, warn};
 
 pub use report::{Request, Status};
@@ -40,6 +41,9 @@ pub struct Agent {
     time_asks: u32,
     traffic: (u64, u64),
     was_filling: bool,
+    questions: VecDeque<Question>,
+    /// It follows the batch that it tells of.
+    answer_owed: Option<Vec<u8>>,
 }
 
 impl Agent {
@@ -71,6 +75,8 @@ impl Agent {
             time_asks: 0,
             traffic: (0, 0),
             was_filling: false,
+            questions: VecDeque::new(),
+            answer_owed: None,
         }
     }
 
@@ -115,6 +121,9 @@ impl Agent {
     pub fn poll_transmit(&mut self, now: Now) -> Option<(Channel, Vec<u8>)> {
         if now.uptime >= self.ticked_at + TICK {
             self.tick(now);
+        }
+        if let Some(message) = self.poll_answer(now) {
+            return Some(message);
         }
         if let Some(payload) = self.sender.poll_transmit(&mut self.spool, now.uptime) {
             return Some((Channel::Batch, payload));

@@ -57,7 +57,9 @@ impl Pulse {
             uptime_ms: 0,
             wants_time: false,
             sent_at: now.wall,
-            next_within_seconds: if counts.waiting > 0 { BUSY_EVERY } else { IDLE_EVERY }.as_secs() as u32 + 2,
+            next_within_seconds: if counts.waiting > 0 || self.pages_owed > 0 { BUSY_EVERY } else { IDLE_EVERY }
+                .as_secs() as u32
+                + 2,
             version: env!("CARGO_PKG_VERSION").into(),
             counts,
             figures,

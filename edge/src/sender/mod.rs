@@ -176,6 +176,16 @@ impl Sender {
         self.leases.iter().map(Lease::due).chain(timers).filter(|due| self.is_connected && *due > now).min()
     }
 
+    /// How many records the backlog's limits let go at once, if any may go now.
+    pub(crate) fn backfill_allowed(&self, now: Duration) -> Option<usize> {
+        (now >= self.throttle.ready_at()).then(|| self.throttle.batch_records())
+    }
+
+    /// Counts against those limits what was sent beside the sender.
+    pub(crate) fn spend_backfill(&mut self, records: usize, bytes: usize, now: Duration) {
+        self.throttle.spend(records, bytes, now);
+    }
+
     /// How many records it holds.
     pub fn unconfirmed(&self) -> usize {
         self.records(|_| true)

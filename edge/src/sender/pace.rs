@@ -135,7 +135,9 @@ impl Throttle {
     }
 
     pub(super) fn spend(&mut self, records: usize, bytes: usize, now: Duration) {
-        self.bytes_a_record = bytes as f64 / records as f64;
+        if records > 0 {
+            self.bytes_a_record = bytes as f64 / records as f64;
+        }
         let cost = Duration::from_secs_f64(self.seconds(records, bytes as f64));
         self.ready_at = self.ready_at.max(now.saturating_sub(BURST)) + cost;
     }

@@ -108,6 +108,12 @@ impl Eras {
         self.0[self.0.partition_point(|era| era.first <= position).checked_sub(1)?].correction()
     }
 
+    /// Whether any time at these positions is corrected.
+    pub(super) fn corrects(&self, positions: std::ops::Range<u64>) -> bool {
+        self.correction(positions.start).is_some()
+            || self.0.iter().any(|era| positions.contains(&era.first) && era.correction().is_some())
+    }
+
     /// Forgets the eras that lie before all that is still held.
     pub(super) fn forget_before(&mut self, held_from: u64) {
         while self.0.get(1).is_some_and(|next| next.first <= held_from) {

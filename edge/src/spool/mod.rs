@@ -18,6 +18,7 @@ mod losses;
 mod recovery;
 mod salvage;
 mod space;
+mod survey;
 
 use std::{
     collections::{BTreeMap, VecDeque},

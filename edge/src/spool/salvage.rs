@@ -89,7 +89,7 @@ impl Spool {
         Ok(())
     }
 
-    fn index(&mut self, segment: Segment) -> io::Result<Index> {
+    pub(super) fn index(&mut self, segment: Segment) -> io::Result<Index> {
         if segment.serial == self.ledger.serial {
             return Ok(self.ledger.index.clone());
         }

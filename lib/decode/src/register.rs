@@ -64,6 +64,8 @@ impl ValueType {
 pub struct Entry {
     /// How often it should report.
     pub interval: Option<Duration>,
+    /// It reports only when something changes, so no silence of its is a gap.
+    pub on_change: bool,
     /// The types of its values. A value that is not listed may have any type.
     pub types: BTreeMap<CompactString, ValueType>,
     /// Where it is.
@@ -208,14 +210,15 @@ impl Contents {
         if id.is_none() && ids.is_empty() && pattern.is_none() {
             return Err("it needs an `id`, `ids` or a `pattern`".into());
         }
-        let interval = interval.map(|text| {
+        let on_change = interval.as_ref().is_some_and(|text| text.eq_ignore_ascii_case("on-change"));
+        let interval = interval.filter(|_| !on_change).map(|text| {
             let span = text.parse::<jiff::Span>().ok().filter(|span| span.is_positive());
             let duration = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
             duration
                 .map(|duration| duration.unsigned_abs())
-                .ok_or(format!("{text:?} is not an interval such as \"10s\""))
+                .ok_or(format!("{text:?} is not an interval such as \"10s\", or \"on-change\""))
         });
-        let entry = Arc::new(Entry { interval: interval.transpose()?, types, site, group });
+        let entry = Arc::new(Entry { interval: interval.transpose()?, on_change, types, site, group });
         for id in id.into_iter().chain(ids) {
             if self.ids.insert(id.parse().map_err(|refusal: Refusal| refusal.cause)?, entry.clone()).is_some() {
                 return Err(format!("{id:?} is listed twice"));

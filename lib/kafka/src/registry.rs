@@ -55,10 +55,18 @@ impl RegistryUrl {
     /// The schema's id under the topic's subject. One that is registered already needs no right to write.
     pub(crate) async fn register(&self, topic: &str, schema: &str) -> Result<u32, Error> {
         let (subject, body) = (format!("{topic}-value"), json!({ "schema": schema }).to_string());
-        if let (200, Answer { id: Some(id), .. }) = self.call(&["subjects", &subject], Some(body.clone())).await? {
-            return Ok(id);
+        let (look_up, add) = (["subjects", &subject], ["subjects", &subject, "versions"]);
+        let mut outcome = self.call(&look_up, Some(body.clone())).await?;
+        if outcome.0 != 200 {
+            outcome = self.call(&add, Some(body.clone())).await?;
         }
-        match self.call(&["subjects", &subject, "versions"], Some(body)).await? {
+        // Of two processes that register at once, one may be told of a conflict.
+        if outcome.0 == 409
+            && let found @ (200, _) = self.call(&look_up, Some(body)).await?
+        {
+            outcome = found;
+        }
+        match outcome {
             (200, Answer { id: Some(id), .. }) => Ok(id),
             (status @ ..500, answer) if !matches!(status, 408 | 429) => Err(Error::Unusable(format!(
                 "the registry at {} did not take our schema for {subject}: HTTP {status} {}",

@@ -35,6 +35,12 @@ pub enum Kind {
     SpoolState = 4,
     /// What one of a spool's segments holds.
     SegmentIndex = 5,
+    /// A [`Question`](crate::Question).
+    Question = 6,
+    /// An [`Answer`](crate::Answer).
+    Answer = 7,
+    /// One of the audit's records in the store.
+    Audit = 8,
 }
 
 /// Wraps a value.

@@ -6,9 +6,11 @@
 mod batch;
 pub mod envelope;
 mod heartbeat;
+mod question;
 mod receipt;
 pub mod topic;
 
 pub use batch::{Entry, Outline, Packed, RECORDS_MAX, REFUSED_BYTES_MAX, Record, Run, Uplink, WEIGHT_MAX, pack};
 pub use heartbeat::{Counts, Figures, Heartbeat, Loss, LossKind, Stream};
+pub use question::{Answer, Fingerprint, Numbers, Question, Want, Window};
 pub use receipt::{ClockReply, Receipt, Verdicts};

@@ -14,6 +14,10 @@ pub enum Channel {
     Heartbeat,
     /// A [`Receipt`](crate::Receipt), to the gateway.
     Receipt,
+    /// A [`Question`](crate::Question), to the gateway.
+    Question,
+    /// An [`Answer`](crate::Answer), to the centre.
+    Answer,
 }
 
 impl Channel {
@@ -23,8 +27,15 @@ impl Channel {
             Self::Batch => format!("gapless/uplink/{gateway}/batch"),
             Self::Heartbeat => format!("gapless/uplink/{gateway}/heartbeat"),
             Self::Receipt => format!("gapless/downlink/{gateway}/receipt"),
+            Self::Question => format!("gapless/downlink/{gateway}/question"),
+            Self::Answer => format!("gapless/uplink/{gateway}/answer"),
         }
     }
+}
+
+/// Matches all that the centre sends to this gateway.
+pub fn downlink_filter(gateway: &GatewayId) -> String {
+    format!("gapless/downlink/{gateway}/+")
 }
 
 /// The gateway and the channel, if the topic is one of ours.
@@ -35,6 +46,8 @@ pub fn parse(topic: &str) -> Option<(GatewayId, Channel)> {
         ("uplink", "batch") => Channel::Batch,
         ("uplink", "heartbeat") => Channel::Heartbeat,
         ("downlink", "receipt") => Channel::Receipt,
+        ("downlink", "question") => Channel::Question,
+        ("uplink", "answer") => Channel::Answer,
         _ => return None,
     };
     Some((gateway(name).ok()?, channel))

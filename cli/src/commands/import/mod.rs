@@ -121,6 +121,7 @@ async fn send(backlog: &mut FileBacklog, url: BrokerUrl, gateway: GatewayId, bar
         for event in event.into_iter().chain(std::iter::from_fn(|| link.try_next())) {
             match event {
                 LinkEvent::Receipt(receipt) => sender.handle_receipt(&receipt, backlog, started.elapsed()),
+                LinkEvent::Message(..) => {}
                 LinkEvent::Up => {
                     was_up = true;
                     sender.handle_link(true, started.elapsed());
