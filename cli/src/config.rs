@@ -25,6 +25,8 @@ pub(crate) struct Config {
     pub(crate) scylla: gapless_store::cql::CqlSettings,
     pub(crate) store: StoreSettings,
     pub(crate) dedup: DedupSettings,
+    pub(crate) audit: gapless_audit::AuditSettings,
+    pub(crate) console: gapless_console::ConsoleSettings,
     #[serde(rename = "mapping")]
     pub(crate) mappings: Vec<Mapping>,
     /// Whether a file was given.
@@ -46,8 +48,9 @@ impl Config {
     /// Paths in the file are taken from the file's own directory.
     pub(crate) fn load(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
-        let config: Self = gapless_service::config::load(path)?;
+        let mut config: Self = gapless_service::config::load(path)?;
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
+        config.console.tokens.iter_mut().for_each(|token| token.secret_file = token.secret_file.take().map(beside));
         Ok(Self { data: config.data.map(beside), register: config.register.map(beside), from_file: true, ..config })
     }
 }

@@ -38,7 +38,7 @@ impl DecodingArgs {
     }
 
     pub(crate) fn register(&self, config: &Config) -> anyhow::Result<Option<Arc<Register>>> {
-        Ok(self.register.as_ref().or(config.register.as_ref()).map(Register::load).transpose()?.map(Arc::new))
+        register(self.register.as_ref(), config)
     }
 
     /// `--device` and `--timezone` apply to the presets named with them or, with none, to topics that have no mapping.
@@ -65,6 +65,10 @@ impl DecodingArgs {
         }
         Ok(decoder)
     }
+}
+
+pub(crate) fn register(flag: Option<&PathBuf>, config: &Config) -> anyhow::Result<Option<Arc<Register>>> {
+    Ok(flag.or(config.register.as_ref()).map(Register::load).transpose()?.map(Arc::new))
 }
 
 fn keep_fresh(register: &Register) {

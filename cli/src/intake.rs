@@ -85,6 +85,15 @@ impl Intake {
         Arc::new(self.gateways.switchboard.clone())
     }
 
+    pub(crate) fn decoder(&self) -> Arc<Decoder> {
+        self.decoder.clone()
+    }
+
+    /// Has gateways' answers to reconciliation passed on there.
+    pub(crate) fn pass_answers_to(&mut self, answers: Arc<dyn Downlink>) {
+        self.gateways.answers = Some(answers);
+    }
+
     /// Runs until `stop`, and until all that came in has reached the sink.
     pub(crate) async fn run(self, sink: Arc<dyn Sink>, stop: CancellationToken) -> anyhow::Result<()> {
         let clock =

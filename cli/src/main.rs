@@ -1,9 +1,11 @@
 //! The `gapless` command.
 
+mod client;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod commands;
 mod config;
+mod console;
 mod decoding;
 mod files;
 mod intake;

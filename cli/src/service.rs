@@ -9,7 +9,7 @@ use crate::config::{Config, listen_address};
 
 #[derive(clap::Args)]
 pub(crate) struct ServiceArgs {
-    /// Where to serve /metrics, /healthz and /readyz [default: loopback, on the port that is logged at the start]
+    /// Where to serve /metrics, /healthz and /readyz, and the console if there is one [default: loopback, on the port that is logged at the start]
     #[arg(long, env = "GAPLESS_HTTP", value_name = "ADDR", value_parser = listen_address)]
     http: Option<SocketAddr>,
 }

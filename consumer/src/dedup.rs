@@ -5,7 +5,7 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use gapless_model::{Batch, DeviceId, Origin, Timestamp};
+use gapless_model::{Batch, Timestamp};
 use gapless_store::{KeyRun, Layout, Trust, Window};
 
 use crate::{Memory, memory::KeySet, runs::OpenRuns};
@@ -61,27 +61,16 @@ impl Dedup {
 
     pub(crate) fn screen(&mut self, batch: &Batch, trust: Trust, now: Timestamp) -> Screening {
         self.runs.count(batch.len(), now);
-        for item in &batch.refused {
-            if let Some((device, origin)) = &item.origin {
-                self.number_without_key(device, origin, item.arrival.at, true, now);
-            }
-        }
         let (mut verdicts, mut suspects) = (Vec::with_capacity(batch.readings.len()), vec![]);
         let (maybes, kept_from) = (self.filter(batch), self.layout.kept_from(now));
         for (place, (reading, maybe)) in batch.readings.iter().zip(maybes).enumerate() {
             let time = reading.collected_at();
             if time < kept_from {
-                if let Some(origin) = &reading.origin {
-                    self.number_without_key(reading.device(), origin, time, false, now);
-                }
                 verdicts.push(Verdict::Expired);
                 continue;
             }
             let window = Window { device: reading.device().clone(), bucket: time.floor(self.layout.bucket) };
             let (run_place, run) = self.runs.open(window, time);
-            if let Some(origin) = &reading.origin {
-                run.number(origin, false);
-            }
             let trust = if reading.always_write { Trust::Nothing } else { trust };
             let unseen = run.ids.insert(reading.id());
             verdicts.push(if unseen || trust == Trust::Nothing { Verdict::New } else { Verdict::DuplicateInRun });
@@ -118,14 +107,6 @@ impl Dedup {
     /// Notes runs that the key table now holds.
     pub(crate) fn handle_written(&self, runs: &[KeyRun]) {
         runs.iter().for_each(|run| self.memory.extend(run));
-    }
-
-    /// Notes the number of a record that leaves no reading. At a time that no reading could have, its row would
-    /// expire at once or never, so it goes in the present window.
-    fn number_without_key(&mut self, device: &DeviceId, origin: &Origin, at: Timestamp, refused: bool, now: Timestamp) {
-        let at = at.plausible_at(now).ok().filter(|at| *at >= self.layout.kept_from(now)).unwrap_or(now);
-        let window = Window { device: device.clone(), bucket: at.floor(self.layout.bucket) };
-        self.runs.open(window, at).1.number(origin, refused);
     }
 
     fn judge(&mut self, batch: &Batch, suspects: &Suspects, keys: &KeySet, found: Verdict, verdicts: &mut [Verdict]) {

@@ -1,7 +1,7 @@
 //! Takes one partition's batches into the store, one after another.
 //! - `write` returns once the batch is durable, however long the store is down.
 //! - Receipts go out after that, and never wait for keys.
-//! - Keys are written after their readings, and a partition's progress after its keys.
+//! - Keys are written after their readings and their changes, and a partition's progress after its keys.
 //! - If a call is abandoned halfway, the `Ingest` must be dropped with it.
 
 use std::{sync::Arc, time::Instant};
@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Instant};
 use futures::{StreamExt, stream};
 use gapless_model::{Batch, Downlink, Reason, Timestamp};
 use gapless_service::{logs::Throttle, retry};
-use gapless_store::{Progress, Trust, Writes};
+use gapless_store::{Changes, Mark, Progress, Trust, Writes};
 use metrics::{counter, histogram};
 use tracing::warn;
 
@@ -45,7 +45,7 @@ impl Ingest {
 
     /// Writes the batch's new readings and its quarantined items. Returns how many readings were new.
     pub async fn write(&mut self, mut batch: Batch, trust: Trust, now: Timestamp) -> usize {
-        let receipts = Receipts::of(&batch);
+        let (receipts, mut changes) = (Receipts::of(&batch), Changes::arriving(&batch, now));
         let mut screening = self.dedup.screen(&batch, trust, now);
         counter!("gapless_dedup_suspects_total").increment(screening.suspected as u64);
         counter!("gapless_dedup_key_loads_total").increment(screening.wanted.len() as u64);
@@ -61,11 +61,15 @@ impl Ingest {
         let mut verdicts = screening.verdicts.iter();
         batch.readings.retain(|_| verdicts.next() == Some(&Verdict::New));
 
+        changes.add_written(&batch.readings);
         let (batch, started) = (Arc::new(batch), Instant::now());
-        if !batch.is_empty() {
-            let trust = if batch.readings.iter().any(|reading| reading.always_write) { Trust::Nothing } else { trust };
-            retry::forever("store", || self.store.write(batch.clone(), trust, now)).await;
+        if !batch.is_empty() || !changes.is_empty() {
+            let is_awaited = batch.readings.iter().any(|reading| reading.always_write);
+            let trust = if is_awaited { Trust::Nothing } else { trust };
+            retry::forever("store", || self.store.write(batch.clone(), &changes, trust, now)).await;
             histogram!("gapless_store_write_seconds").record(started.elapsed());
+            // Whoever imports or resends will look for gaps as soon as the receipt comes.
+            self.write_changes(is_awaited, now).await;
         }
         if let Some(downlink) = &self.downlink {
             for message in receipts.messages() {
@@ -82,8 +86,20 @@ impl Ingest {
         self.dedup.runs.are_due(now)
     }
 
-    /// Writes the keys of all that has been written.
+    /// Tells the audit what has been written: at once, or else if that has gathered for long enough.
+    pub async fn write_changes(&self, at_once: bool, now: Timestamp) {
+        retry::forever("store", || self.store.write_changes(at_once, now)).await;
+    }
+
+    /// Records that the store and its changes hold all that a partition had at some time.
+    pub async fn write_mark(&self, mark: &Mark, now: Timestamp) {
+        self.write_changes(true, now).await;
+        retry::forever("store", || self.store.write_mark(mark)).await;
+    }
+
+    /// Writes the changes and then the keys of all that has been written.
     pub async fn write_keys(&mut self, now: Timestamp) {
+        self.write_changes(true, now).await;
         let runs: Arc<[_]> = self.dedup.runs.close().into();
         if !runs.is_empty() {
             retry::forever("store", || self.store.write_keys(runs.clone(), now)).await;

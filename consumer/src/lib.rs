@@ -5,6 +5,8 @@ mod dedup;
 mod group;
 mod ingest;
 mod local;
+#[cfg(feature = "kafka")]
+mod marks;
 mod memory;
 mod receipts;
 mod runs;

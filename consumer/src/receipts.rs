@@ -15,7 +15,7 @@ impl Receipts {
     /// For every record of the batch that has an origin.
     pub(crate) fn of(batch: &Batch) -> Self {
         let mut receipts = Self::default();
-        for run in batch.readings.chunk_by(continues) {
+        for run in batch.readings.chunk_by(Reading::is_followed_by) {
             if let Some(origin) = &run[0].origin {
                 let numbers = origin.sequence_no..origin.sequence_no.saturating_add(run.len() as i64);
                 receipts.to(origin).store(run[0].device(), numbers);
@@ -41,10 +41,4 @@ impl Receipts {
     fn to(&mut self, origin: &Origin) -> &mut Receipt {
         self.0.entry((origin.gateway.clone(), origin.epoch)).or_insert_with(|| Receipt::new(origin.epoch))
     }
-}
-
-fn continues(earlier: &Reading, later: &Reading) -> bool {
-    let (Some(a), Some(b)) = (&earlier.origin, &later.origin) else { return false };
-    a.sequence_no.checked_add(1) == Some(b.sequence_no)
-        && (a.epoch, &a.gateway, earlier.device()) == (b.epoch, &b.gateway, later.device())
 }

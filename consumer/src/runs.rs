@@ -1,12 +1,11 @@
 //! Keys that have yet to reach the key table, and when they should.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use foldhash::{HashSet, fast::RandomState};
-use gapless_model::{EventId, GatewayId, Origin, Timestamp};
-use gapless_store::{KeyRun, SequenceRange, Window};
+use gapless_model::{EventId, Timestamp};
+use gapless_store::{KeyRun, Window};
 use indexmap::IndexMap;
-use rangemap::RangeInclusiveSet;
 
 /// Key rows are written once they are at most one in this many of the writes.
 const RECORDS_A_ROW: usize = 10;
@@ -22,15 +21,6 @@ const IDS_A_ROW: usize = 4096;
 pub(crate) struct OpenRun {
     pub(crate) ids: HashSet<EventId>,
     oldest: Timestamp,
-    /// By gateway, epoch, and whether they were refused.
-    sequences: BTreeMap<(GatewayId, i64, bool), RangeInclusiveSet<i64>>,
-}
-
-impl OpenRun {
-    pub(crate) fn number(&mut self, origin: &Origin, refused: bool) {
-        let numbers = self.sequences.entry((origin.gateway.clone(), origin.epoch, refused)).or_default();
-        numbers.insert(origin.sequence_no..=origin.sequence_no);
-    }
 }
 
 #[derive(Default)]
@@ -51,8 +41,7 @@ impl OpenRuns {
     pub(crate) fn open(&mut self, window: Window, time: Timestamp) -> (usize, &mut OpenRun) {
         let entry = self.runs.entry(window);
         let place = entry.index();
-        let run =
-            entry.or_insert_with(|| OpenRun { ids: HashSet::default(), oldest: time, sequences: BTreeMap::new() });
+        let run = entry.or_insert_with(|| OpenRun { ids: HashSet::default(), oldest: time });
         run.oldest = run.oldest.min(time);
         (place, run)
     }
@@ -75,28 +64,11 @@ impl OpenRuns {
     /// Empties them into rows.
     pub(crate) fn close(&mut self) -> Vec<KeyRun> {
         let mut rows = vec![];
-        for (window, OpenRun { ids, oldest, sequences }) in std::mem::take(self).runs {
+        for (window, OpenRun { ids, oldest }) in std::mem::take(self).runs {
             let mut ids: Vec<_> = ids.into_iter().collect();
             ids.sort_unstable();
-            let mut sequences: Vec<_> = sequences.into_iter().flat_map(ranges).collect();
-            while !ids.is_empty() || !sequences.is_empty() {
-                let ids = ids.split_off(ids.len().saturating_sub(IDS_A_ROW));
-                let sequences = sequences.split_off(sequences.len().saturating_sub(IDS_A_ROW / 4));
-                rows.push(KeyRun { window: window.clone(), oldest, ids, sequences });
-            }
+            rows.extend(ids.chunks(IDS_A_ROW).map(|ids| KeyRun { window: window.clone(), oldest, ids: ids.into() }));
         }
         rows
     }
-}
-
-fn ranges(
-    ((gateway, epoch, refused), numbers): ((GatewayId, i64, bool), RangeInclusiveSet<i64>),
-) -> impl Iterator<Item = SequenceRange> {
-    numbers.into_iter().map(move |n| SequenceRange {
-        gateway: gateway.clone(),
-        epoch,
-        first: *n.start(),
-        last: *n.end(),
-        refused,
-    })
 }

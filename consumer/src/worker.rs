@@ -3,16 +3,20 @@
 //! - So the store's offset is never behind Kafka's unless the store has lost writes. It is then replayed from there,
 //!   trusting no key, and Kafka's offset stays where it was, so that a crash during the replay resumes it.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
+use futures::StreamExt;
 use gapless_kafka::Partition;
 use gapless_model::{Downlink, Timestamp};
 use gapless_service::retry;
-use gapless_store::{Progress, Trust, Writes};
+use gapless_store::{Mark, Progress, Trust, Writes};
 use tokio::time::{Instant, MissedTickBehavior};
 use tracing::{debug, error, warn};
 
-use crate::{Ingest, Memory};
+use crate::{
+    Ingest, Memory,
+    marks::{self, Completion},
+};
 
 const TICK: Duration = Duration::from_millis(500);
 /// How often a quiet partition looks whether the store has gone back.
@@ -80,11 +84,18 @@ impl Worker {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut checked_at = Instant::now();
+        let (mut ends, mut completion) = (pin!(marks::ends(&self.partition)), Completion::default());
         loop {
             tokio::select! {
                 biased;
                 () = self.partition.revoked.cancelled() => {}
-                _ = ticks.tick() => {}
+                _ = ticks.tick() => ingest.write_changes(false, Timestamp::now()).await,
+                Some(end) = ends.next() => {
+                    completion.handle_end(end);
+                    if let Some(complete_to) = completion.complete_to(offsets.next) {
+                        ingest.write_mark(&self.mark(offsets.next, complete_to), Timestamp::now()).await;
+                    }
+                }
                 Some(fetched) = records.next() => {
                     if fetched.first_offset > offsets.next {
                         self.report_deleted(offsets.next, fetched.first_offset).await;
@@ -117,6 +128,11 @@ impl Worker {
                 return offsets.next;
             }
         }
+    }
+
+    fn mark(&self, next_offset: i64, complete_to: Timestamp) -> Mark {
+        let (group, topic) = (self.group.clone(), self.partition.topic.clone());
+        Mark { group, topic, partition: self.partition.number, next_offset, complete_to }
     }
 
     /// A commit that fails is tried again at the next checkpoint.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, error::Error, sync::Arc, time::Duration};
 use futures::TryStreamExt;
 use gapless_consumer::{DedupSettings, Ingest, Memory};
 use gapless_model::{Batch, Field, Origin, Reading, Refusal, Timestamp, Value};
-use gapless_store::{Trust, Window, Writes, sqlite::SqliteStore};
+use gapless_store::{Audits, Trust, Writes, sqlite::SqliteStore};
 use proptest::prelude::*;
 
 const NOON: Timestamp = Timestamp(1_772_366_400_000_000_000);
@@ -31,7 +31,7 @@ enum Step {
     Restart,
 }
 
-/// Each reading is found new exactly once, however small the filter, and the key table ends with every number.
+/// Each reading is found new exactly once, however small the filter, and the changes end with every number.
 async fn check(steps: Vec<Step>, bloom_keys: u32, bloom: bool) -> Result<(), Box<dyn Error>> {
     let directory = tempfile::tempdir()?;
     let store = Arc::new(SqliteStore::create(directory.path(), &Default::default())?);
@@ -52,14 +52,9 @@ async fn check(steps: Vec<Step>, bloom_keys: u32, bloom: bool) -> Result<(), Box
     }
     let stored = gapless_store::readings(&*store, &"d".parse()?, Timestamp::MIN..Timestamp::MAX).try_concat().await?;
     assert_eq!(stored, batch(model.iter().copied())?.readings);
-    let mut numbered = BTreeSet::new();
-    for hour in 0..5 {
-        let runs = store
-            .keys(&Window { device: "d".parse()?, bucket: NOON.plus(Duration::from_secs(3600 * hour)) }, usize::MAX)
-            .await?;
-        numbered
-            .extend(runs.iter().flat_map(|run| &run.sequences).flat_map(|range| range.first as u8..=range.last as u8));
-    }
+    let (changes, _) = store.changes(&mut Default::default()).await?;
+    let arrivals = changes.numbered.into_values().flatten();
+    let numbered: BTreeSet<_> = arrivals.flat_map(|arrived| arrived.numbers).map(|number| number as u8).collect();
     assert_eq!(numbered, model);
     Ok(())
 }

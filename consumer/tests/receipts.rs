@@ -8,7 +8,7 @@ use gapless_consumer::{Ingest, Memory};
 use gapless_model::{
     Action, Arrival, Batch, Downlink, Downward, Field, Message, Origin, Quarantined, Reading, Refusal, Timestamp, Value,
 };
-use gapless_store::{StoreSettings, Trust, Window, Writes, sqlite::SqliteStore};
+use gapless_store::{Audits, StoreSettings, Trust, sqlite::SqliteStore};
 use gapless_wire::Receipt;
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -72,11 +72,10 @@ async fn each_gateway_and_epoch_hears_of_its_stored_repeated_expired_and_refused
     first.1.refuse(&"d".parse().unwrap(), 3..4, &refusal);
     assert_eq!(*heard.0.lock(), [first, stored("a", 2, Some(3..4)), stored("b", 2, Some(4..5))]);
 
-    ingest.write_keys(NOON).await;
-    let runs = store.keys(&Window { device: "d".parse().unwrap(), bucket: NOON }, usize::MAX).await.unwrap();
-    let numbered = runs.iter().flat_map(|run| &run.sequences).filter(|range| range.epoch == 1);
-    let numbered: Vec<_> = numbered.map(|range| (range.first, range.last, range.refused)).collect();
-    assert_eq!(numbered, [(0, 2, false), (5, 5, false), (3, 3, true)]);
+    let (changes, _) = store.changes(&mut Default::default()).await.unwrap();
+    let numbered = &changes.numbered[&("d".parse().unwrap(), "a".parse().unwrap(), 1)];
+    let numbered: Vec<_> = numbered.iter().map(|arrived| (arrived.numbers.clone(), arrived.refused)).collect();
+    assert_eq!(numbered, [(0..3, false), (5..6, false), (3..4, true)]);
 }
 
 #[tokio::test]

@@ -55,7 +55,7 @@ async fn heartbeats_may_be_written_in_any_order(backend: Backend) {
     }
     let [state] = &store.gateways().await.unwrap()[..] else { panic!("there is one gateway") };
     assert_eq!((state.received_at, &state.heartbeat), (Timestamp(NOON.0 + 2), &heartbeats[2]));
-    assert_eq!(store.streams(&gateway).await.unwrap(), heartbeats[2].streams);
+    assert_eq!(store.streams(&gateway).await.unwrap(), [(heartbeats[2].streams[0].clone(), Timestamp(NOON.0 + 1))]);
     assert_eq!(store.losses(&gateway).await.unwrap(), [dropped(8), damage]);
 }
 

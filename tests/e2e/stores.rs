@@ -8,7 +8,7 @@ use gapless_model::{
     Refusal, TimeSource, Timestamp, Value,
 };
 use gapless_store::{
-    KeyRun, Progress, SequenceRange, Status, Store, StoreError, StoreSettings, Trust, Window,
+    KeyRun, Progress, Status, Store, StoreError, StoreSettings, Trust, Window,
     cql::{CqlSettings, CqlStore},
     sqlite::SqliteStore,
 };
@@ -57,7 +57,7 @@ fn origin(sequence_no: i64) -> Origin {
 }
 
 pub(crate) async fn write(store: &dyn Store, batch: Batch) {
-    store.write(Arc::new(batch), Trust::Memory, Timestamp::now()).await.unwrap();
+    store.write(Arc::new(batch), &Default::default(), Trust::Memory, Timestamp::now()).await.unwrap();
 }
 
 async fn read(store: &dyn Store, name: &str, range: std::ops::Range<Timestamp>) -> Vec<Reading> {
@@ -111,16 +111,14 @@ async fn ranges_are_in_order_across_pages_and_buckets(backend: Backend) {
 }
 
 fn run_of(window: &Window, oldest: Timestamp, ids: std::ops::Range<u8>) -> KeyRun {
-    KeyRun { window: window.clone(), oldest, ids: ids.map(|id| Digest([id; 16])).collect(), sequences: vec![] }
+    KeyRun { window: window.clone(), oldest, ids: ids.map(|id| Digest([id; 16])).collect() }
 }
 
 async fn keys_and_progress_are_unions_and_last_writes(backend: Backend) {
     let (_pipeline, store) = fresh(backend).await;
     let [window, other] =
         [NOON, NOON.plus(Duration::from_secs(3600))].map(|bucket| Window { device: device("a"), bucket });
-    let sequences = vec![SequenceRange { gateway: device("gw"), epoch: -5, first: 1, last: 9, refused: true }];
-    let runs =
-        [KeyRun { sequences, ..run_of(&window, NOON, 0..0) }, run_of(&window, NOON, 0..3), run_of(&other, NOON, 3..9)];
+    let runs = [run_of(&window, NOON, 10..11), run_of(&window, NOON, 0..3), run_of(&other, NOON, 3..9)];
     for _ in 0..2 {
         store.write_keys(runs.clone().into(), NOON).await.unwrap();
     }

@@ -1,6 +1,8 @@
 //! `gapless bridge`
 
-use gapless_kafka::{KafkaSink, follow_downlink};
+use std::sync::Arc;
+
+use gapless_kafka::{KafkaDownlink, KafkaSink, follow_downlink};
 
 use crate::{cluster::KafkaArgs, config::Config, intake::IntakeArgs, service::ServiceArgs};
 
@@ -16,9 +18,10 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let kafka = args.kafka.settings(config)?;
-    let intake = args.intake.prepare(config, "bridge", None)?;
+    let mut intake = args.intake.prepare(config, "bridge", None)?;
     let stop = args.service.start(config, 8081)?;
     let Some(sink) = stop.run_until_cancelled(KafkaSink::connect(&kafka)).await.transpose()? else { return Ok(()) };
+    intake.pass_answers_to(Arc::new(KafkaDownlink::new(&kafka)?));
     let following = follow_downlink(&kafka, intake.downlink());
     let Some(_following) = stop.run_until_cancelled(following).await.transpose()? else { return Ok(()) };
     tokio::select! {

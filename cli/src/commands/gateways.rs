@@ -4,7 +4,7 @@ use std::{io::Write, time::Duration};
 
 use gapless_model::{GatewayId, Timestamp};
 use gapless_store::GatewayState;
-use gapless_wire::{Counts, Figures, Loss};
+use gapless_wire::{Counts, Loss};
 use serde_json::json;
 
 use crate::{
@@ -28,22 +28,10 @@ pub(crate) struct Args {
 }
 
 #[derive(serde::Serialize)]
-struct Line<'a, T> {
+struct LossLine<'a> {
     gateway: &'a GatewayId,
     #[serde(flatten)]
-    rest: T,
-}
-
-#[derive(serde::Serialize)]
-struct State<'a> {
-    heard_at: Timestamp,
-    version: &'a str,
-    epoch: i64,
-    uptime_seconds: u64,
-    #[serde(flatten)]
-    counts: Counts,
-    #[serde(flatten)]
-    figures: Figures,
+    loss: &'a Loss,
 }
 
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<()> {
@@ -55,14 +43,14 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     let (mut out, mut rows) = (print::stdout(), vec![]);
     for state @ GatewayState { gateway, .. } in &states {
         match (args.losses, json) {
-            (false, true) => print::json_line(&mut out, &Line { gateway, rest: state_json(state) })?,
+            (false, true) => print::json_line(&mut out, &state.line())?,
             (false, false) => rows.push(state_row(state, Timestamp::now())),
             (true, _) => {
                 let mut losses = store.losses(gateway).await?;
                 losses.sort_by_key(|loss| loss.from);
                 for loss in &losses {
                     if json {
-                        print::json_line(&mut out, &Line { gateway, rest: loss })?;
+                        print::json_line(&mut out, &LossLine { gateway, loss })?;
                     } else {
                         rows.push(loss_row(gateway, loss));
                     }
@@ -72,17 +60,6 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     }
     Table::default().rows(&mut out, if args.losses { &LOSS_HEADER } else { &HEADER }, rows)?;
     Ok(out.flush()?)
-}
-
-fn state_json(GatewayState { received_at, heartbeat, .. }: &GatewayState) -> State<'_> {
-    State {
-        heard_at: *received_at,
-        version: &heartbeat.version,
-        epoch: heartbeat.epoch,
-        uptime_seconds: heartbeat.uptime_ms / 1000,
-        counts: heartbeat.counts,
-        figures: heartbeat.figures,
-    }
 }
 
 fn state_row(GatewayState { gateway, received_at, heartbeat }: &GatewayState, now: Timestamp) -> Vec<String> {

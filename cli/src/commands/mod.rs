@@ -3,14 +3,18 @@
 #[cfg(feature = "cluster")]
 mod bridge;
 #[cfg(feature = "cluster")]
+mod console;
+#[cfg(feature = "cluster")]
 mod consumer;
 mod decode;
 mod devices;
 mod flaky_link;
+mod gaps;
 mod gateways;
 mod import;
 mod quarantine;
 mod query;
+mod reconcile;
 mod simulate;
 mod standalone;
 
@@ -26,6 +30,13 @@ pub(crate) enum Command {
     /// Take Kafka into ScyllaDB; start more to share the work
     #[cfg(feature = "cluster")]
     Consumer(consumer::Args),
+    /// Serve the web page and the API of a Kafka pipeline, and audit it
+    #[cfg(feature = "cluster")]
+    Console(console::Args),
+    /// List the readings that are missing, and why
+    Gaps(gaps::Args),
+    /// Compare the store with the gateways and heal it, or compare it with a logger's file
+    Reconcile(reconcile::Args),
     /// Print a device's readings in time order
     Query(query::Args),
     /// List the devices, each with its latest reading
@@ -53,6 +64,10 @@ impl Command {
             Self::Bridge(args) => bridge::run(args, &config).await?,
             #[cfg(feature = "cluster")]
             Self::Consumer(args) => consumer::run(args, &config).await?,
+            #[cfg(feature = "cluster")]
+            Self::Console(args) => console::run(args, &config).await?,
+            Self::Gaps(args) => return gaps::run(args, &config, json).await,
+            Self::Reconcile(args) => return reconcile::run(args, &config, json).await,
             Self::Query(args) => query::run(args, &config, json).await?,
             Self::Devices(args) => devices::run(args, &config, json).await?,
             Self::Gateways(args) => gateways::run(args, &config, json).await?,

@@ -3,12 +3,12 @@
 use std::io::Write;
 
 use futures::TryStreamExt;
-use gapless_model::{DeviceId, Reading};
-use gapless_store::conflicts;
+use gapless_model::DeviceId;
+use gapless_store::Disputed;
 
 use crate::{
     config::Config,
-    print::{self, Columns, Table},
+    print::{self, Table},
     stores::StoreArgs,
     when::Between,
 };
@@ -36,14 +36,6 @@ pub(crate) struct Args {
     store: StoreArgs,
 }
 
-#[derive(serde::Serialize)]
-struct Line<'a> {
-    #[serde(flatten)]
-    reading: &'a Reading,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    conflicts: Vec<&'a str>,
-}
-
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<()> {
     let (range, store) = (args.between.range()?, args.store.open(config).await?);
     let format = if json {
@@ -53,32 +45,27 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     } else {
         args.format
     };
-    let read = || gapless_store::readings(&*store, &args.device, range.clone());
-    let (mut out, mut count) = (print::stdout(), 0);
-
-    let (mut columns, mut table) = (Columns::default(), Table::default());
+    let (mut out, mut table, mut has_rows) = (print::stdout(), Table::default(), false);
     if format == Format::Csv {
-        // The header must name every value, and a range can be larger than memory, so it is read twice.
-        let mut pages = read();
-        while let Some(page) = pages.try_next().await? {
-            with_conflicts(&page).for_each(|(reading, conflicts)| columns.add(reading, &conflicts));
+        let mut parts = std::pin::pin!(gapless_console::csv::stream(&*store, &args.device, range).await?);
+        out.write_all(&parts.try_next().await?.unwrap_or_default())?;
+        while let Some(rows) = parts.try_next().await? {
+            has_rows |= !rows.is_empty();
+            out.write_all(&rows)?;
         }
-        columns.header(&mut out)?;
-    }
-    let mut pages = read();
-    while let Some(page) = pages.try_next().await? {
-        count += page.len();
-        let mut lines = with_conflicts(&page);
-        match format {
-            Format::Json => {
-                lines.try_for_each(|(reading, conflicts)| print::json_line(&mut out, &Line { reading, conflicts }))?
+    } else {
+        let mut pages = gapless_store::readings(&*store, &args.device, range);
+        while let Some(page) = pages.try_next().await? {
+            has_rows |= !page.is_empty();
+            match format {
+                Format::Json => Disputed::all(&page).try_for_each(|line| print::json_line(&mut out, &line))?,
+                _ => table
+                    .readings(&mut out, Disputed::all(&page).map(|line| (line.reading, line.conflicts)).collect())?,
             }
-            Format::Csv => columns.rows(&mut out, lines.collect())?,
-            Format::Table => table.readings(&mut out, lines.collect())?,
         }
     }
     out.flush()?;
-    if count == 0 {
+    if !has_rows {
         match store.span(&args.device).await? {
             Some((first, last)) => {
                 eprintln!("no readings in that range; {} has some from {first} to {last}", args.device)
@@ -87,15 +74,4 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
         }
     }
     Ok(())
-}
-
-/// Each reading, with the names for which another reading of its instant has another value.
-fn with_conflicts(page: &[Reading]) -> impl Iterator<Item = (&Reading, Vec<&str>)> {
-    page.chunk_by(|a, b| a.collected_at() == b.collected_at()).flat_map(|instant| {
-        let disputed = conflicts(instant);
-        instant.iter().map(move |reading| {
-            let names = reading.fields().iter().map(|field| field.name.as_str());
-            (reading, names.filter(|name| disputed.contains(name)).collect())
-        })
-    })
 }

@@ -3,12 +3,18 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use gapless_console::quarantine::Replayer;
 use gapless_consumer::{LocalSink, Memory};
 use gapless_model::Timestamp;
 use gapless_service::retry;
-use gapless_store::sqlite::SqliteStore;
+use gapless_store::{Store, sqlite::SqliteStore};
 
-use crate::{config::Config, intake::IntakeArgs, service::ServiceArgs};
+use crate::{
+    config::Config,
+    console::{self, Wiring},
+    intake::IntakeArgs,
+    service::ServiceArgs,
+};
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -27,12 +33,17 @@ pub(crate) struct Args {
 pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let directory = args.data.or(config.data.clone()).context("name a directory for the store with --data DIR")?;
     let memory = Memory::new(config.dedup).map_err(anyhow::Error::msg)?;
-    let intake = args.intake.prepare(config, "standalone", Some(([127, 0, 0, 1], 1883).into()))?;
+    let mut intake = args.intake.prepare(config, "standalone", Some(([127, 0, 0, 1], 1883).into()))?;
     let stop = args.service.start(config, 8080)?;
+    let prepared = console::prepare(config)?;
     let store = SqliteStore::create(&directory, &config.store)?;
     if config.store.retention.is_some() {
         tokio::spawn(expire(store.clone()));
     }
+    let stores: [Arc<dyn Store>; 2] = [Arc::new(store.with_own_reader()?), Arc::new(store.with_own_reader()?)];
+    let replayer = Replayer { decoder: intake.decoder(), is_configured: true };
+    let answers = prepared.start(config, Wiring { stores, replayer, downlink: intake.downlink(), queue: None });
+    intake.pass_answers_to(answers);
     let (sink, ingest) = LocalSink::start(Arc::new(store), memory, intake.downlink());
     intake.run(Arc::new(sink), stop).await?;
     Ok(ingest.await?)

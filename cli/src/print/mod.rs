@@ -1,6 +1,5 @@
 //! What commands print. Whatever came from a device stays text: it moves no cursor and starts no formula.
 
-mod csv;
 mod table;
 
 use std::{
@@ -11,7 +10,7 @@ use std::{
 use gapless_model::{Field, Quality};
 use serde::Serialize;
 
-pub(crate) use self::{csv::Columns, table::Table};
+pub(crate) use self::table::Table;
 
 pub(crate) fn stdout() -> impl Write {
     BufWriter::with_capacity(64 << 10, io::stdout())

@@ -36,6 +36,11 @@ enum Choice<'a> {
 }
 
 impl Decoder {
+    /// The register that it checks readings against.
+    pub fn register(&self) -> Option<Arc<Register>> {
+        self.register.clone()
+    }
+
     /// Checks the mappings. Where several take a topic, the first counts.
     pub fn new(mappings: &[Mapping], register: Option<Arc<Register>>) -> Result<Self, MappingError> {
         let route = |(index, mapping): (usize, &Mapping)| {

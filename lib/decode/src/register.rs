@@ -133,6 +133,11 @@ impl Register {
         self.contents.load().find(device).cloned()
     }
 
+    /// It changes whenever the file's contents do.
+    pub fn version(&self) -> Option<u64> {
+        self.contents.load().fingerprint
+    }
+
     /// Every device that is listed by id, in order, so that one that has never reported can be missed.
     pub fn devices(&self) -> Vec<(DeviceId, Arc<Entry>)> {
         let mut devices: Vec<_> = self.contents.load().ids.clone().into_iter().collect();

@@ -1,4 +1,5 @@
-//! The downlink topic. Consumers write it; every bridge reads all of it, from its end, in no group.
+//! The downlink topic. Consumers and the console write it for gateways, and bridges write gateways' answers to it.
+//! Every bridge and the console read all of it, from its end, in no group.
 //! - A record's key is an MQTT topic, and its value the payload.
 //! - Only the first partition is used: every bridge reads everything, so more would spread no work.
 //! - Nothing here waits or is tried for long. What is missed is made good end to end.

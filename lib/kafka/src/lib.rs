@@ -1,6 +1,7 @@
 //! Kafka and the schema registry, set up so that no promise breaks.
 
 mod downlink;
+mod extents;
 mod fetcher;
 mod group;
 mod lag;
@@ -14,6 +15,7 @@ mod topics;
 use std::time::Duration;
 
 pub use downlink::{KafkaDownlink, follow_downlink};
+pub use extents::Extents;
 pub use gapless_schemas::Kind;
 pub use group::Group;
 pub use partition::Partition;

@@ -159,6 +159,13 @@ impl Reading {
         size_of::<Self>() + size_of_val(self.fields()) + self.bytes()
     }
 
+    /// Whether one gateway gave the other reading the next number of this device.
+    pub fn is_followed_by(&self, later: &Self) -> bool {
+        let (Some(a), Some(b)) = (&self.origin, &later.origin) else { return false };
+        a.sequence_no.checked_add(1) == Some(b.sequence_no)
+            && (a.epoch, &a.gateway, &self.device) == (b.epoch, &b.gateway, &later.device)
+    }
+
     /// The order of a device's readings: time, then sequence number, then arrival.
     pub fn order(&self) -> impl Ord + use<> {
         (self.collected_at, self.origin.as_ref().map(|origin| origin.sequence_no), self.received_at, self.id)

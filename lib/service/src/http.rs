@@ -1,10 +1,17 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! `/metrics`, `/healthz` and `/readyz`, which answer from the start, and any routes that are mounted later.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, sync::OnceLock, time::Duration};
 
-use axum::{Router, http::StatusCode, routing::get};
+use axum::{
+    Router,
+    extract::Request,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::get,
+};
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder};
 use tokio::net::{TcpListener, TcpSocket};
+use tower::ServiceExt;
 use tracing::info;
 
 use crate::health;
@@ -15,6 +22,26 @@ const BUCKETS_SECONDS: [f64; 16] =
 
 /// Room for a fleet that reconnects all at once.
 const BACKLOG: u32 = 16_384;
+
+static ADDRESS: OnceLock<SocketAddr> = OnceLock::new();
+static MOUNTED: OnceLock<Router> = OnceLock::new();
+
+/// Where [`start`] has this process listen.
+pub fn address() -> Option<SocketAddr> {
+    ADDRESS.get().copied()
+}
+
+/// Serves these routes too, from now on.
+pub fn mount(routes: Router) {
+    MOUNTED.get_or_init(|| routes);
+}
+
+async fn mounted(request: Request) -> Response {
+    match MOUNTED.get() {
+        Some(routes) => routes.clone().oneshot(request).await.into_response(),
+        None => (StatusCode::NOT_FOUND, "only /metrics, /healthz and /readyz are here, as yet\n").into_response(),
+    }
+}
 
 /// Listens on the address. `flag` is how the user chooses another.
 pub fn bind(address: SocketAddr, flag: &str) -> io::Result<TcpListener> {
@@ -33,7 +60,8 @@ pub fn start(address: Option<SocketAddr>, usual_port: u16) -> io::Result<()> {
         None => bind(([127, 0, 0, 1], usual_port).into(), "--http")
             .or_else(|_| bind(([127, 0, 0, 1], 0).into(), "--http"))?,
     };
-    info!("metrics and health are at http://{}", listener.local_addr()?);
+    let address = listener.local_addr()?;
+    info!("metrics and health are at http://{}", ADDRESS.get_or_init(|| address));
     serve(listener).map_err(io::Error::other)
 }
 
@@ -44,7 +72,8 @@ pub fn serve(listener: TcpListener) -> Result<(), BuildError> {
     let routes = Router::new()
         .route("/metrics", get(async move || scraped.render()))
         .route("/healthz", get(async || "alive\n"))
-        .route("/readyz", get(readiness));
+        .route("/readyz", get(readiness))
+        .fallback(mounted);
     tokio::spawn(axum::serve(listener, routes).into_future());
     tokio::spawn(async move {
         // Samples pile up until they are folded into buckets, and nobody may be scraping.

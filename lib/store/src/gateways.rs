@@ -1,10 +1,11 @@
 //! What heartbeats leave in the store. Each row has a rank, and a row is replaced only by one of a higher rank,
 //! so heartbeats may be written in any order and any number of times.
 //! - A gateway's latest heartbeat ranks by when the centre received it.
-//! - A stream ranks by its newest number, and a loss by its count. Readers get the union of all that were reported.
+//! - A stream ranks by its newest number and then by how early that was heard, and a loss by its count.
+//!   Readers get the union of all that were reported.
 
 use gapless_model::{GatewayId, Report, Timestamp};
-use gapless_wire::{Heartbeat, Loss, Stream};
+use gapless_wire::{Counts, Figures, Heartbeat, Loss, Stream};
 use serde_json::{from_value, json};
 use tracing::warn;
 
@@ -21,7 +22,36 @@ pub struct GatewayState {
     pub heartbeat: Heartbeat,
 }
 
+/// A gateway as commands and the API show it.
+#[derive(serde::Serialize)]
+pub struct GatewayLine {
+    gateway: GatewayId,
+    heard_at: Timestamp,
+    version: String,
+    epoch: i64,
+    uptime_seconds: u64,
+    #[serde(flatten)]
+    counts: Counts,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
 impl GatewayState {
+    /// As commands and the API show it.
+    pub fn line(&self) -> GatewayLine {
+        let Heartbeat { version, epoch, uptime_ms, counts, figures, .. } = &self.heartbeat;
+        let (gateway, version) = (self.gateway.clone(), version.clone());
+        GatewayLine {
+            gateway,
+            heard_at: self.received_at,
+            version,
+            epoch: *epoch,
+            uptime_seconds: uptime_ms / 1000,
+            counts: *counts,
+            figures: *figures,
+        }
+    }
+
     pub(crate) fn from_row(gateway: &str, received_at: i64, heartbeat: &[u8]) -> Result<Self> {
         let heartbeat = Heartbeat::decode(heartbeat)?;
         Ok(Self { gateway: gateway.parse()?, received_at: Timestamp(received_at), heartbeat })
@@ -36,15 +66,15 @@ pub(crate) fn readable(reports: &[Report]) -> impl Iterator<Item = (&Report, Hea
     })
 }
 
-/// Epoch, device, first, newest.
-pub(crate) type StreamRow = (i64, String, i64, i64);
+/// Epoch, device, first, newest, and when that was heard.
+pub(crate) type StreamRow = (i64, String, i64, i64, i64);
 
-pub(crate) fn stream_row(stream: &Stream) -> StreamRow {
-    (stream.epoch, stream.device.to_string(), stream.first, stream.newest)
+pub(crate) fn stream_row(stream: &Stream, report: &Report) -> StreamRow {
+    (stream.epoch, stream.device.to_string(), stream.first, stream.newest, report.received_at.0)
 }
 
-pub(crate) fn stream_from((epoch, device, first, newest): StreamRow) -> Result<Stream> {
-    Ok(Stream { epoch, device: device.parse()?, first, newest })
+pub(crate) fn stream_from((epoch, device, first, newest, heard): StreamRow) -> Result<(Stream, Timestamp)> {
+    Ok((Stream { epoch, device: device.parse()?, first, newest }, Timestamp(heard)))
 }
 
 /// Epoch, id, kind, device, first number, end of the numbers, from, to, count.

@@ -2,6 +2,8 @@
 //! - A write that returns is durable, and any write may be repeated.
 //! - Nothing is incremented, so a replay, or a consumer that wakes after losing its partition, does no harm.
 
+mod audits;
+mod changes;
 #[cfg(feature = "cql")]
 pub mod cql;
 mod gateways;
@@ -18,10 +20,12 @@ use futures::stream::BoxStream;
 use gapless_model::{Batch, DeviceId, GatewayId, QuarantineId, Reading, Refusal, Timestamp};
 use gapless_wire::{Loss, Stream};
 
-pub use gateways::GatewayState;
-pub use keys::{KeyRun, Progress, SequenceRange, Window};
+pub use audits::{Audits, HourRow, Hours, Mark, seal, unseal};
+pub use changes::{Arrived, Between, Changes, Cursor, HOUR};
+pub use gateways::{GatewayLine, GatewayState};
+pub use keys::{KeyRun, Progress, Window};
 pub use quarantine::{QuarantineEntry, Status};
-pub use query::{conflicts, latest, readings};
+pub use query::{Disputed, conflicts, instants, latest, readings};
 pub use settings::{Layout, StoreSettings};
 
 /// Why the store did not do as asked.
@@ -78,7 +82,14 @@ pub trait Writes: Send + Sync {
     fn layout(&self) -> Layout;
 
     /// Writes each device's readings in the order given, the quarantined items and the heartbeats.
-    async fn write(&self, batch: Arc<Batch>, trust: Trust, now: Timestamp) -> Result<()>;
+    /// The changes are on record then, or once [`write_changes`](Self::write_changes) has run.
+    async fn write(&self, batch: Arc<Batch>, changes: &Changes, trust: Trust, now: Timestamp) -> Result<()>;
+
+    /// Records the changes of all that is written: at once, or else only if they have gathered for long enough.
+    async fn write_changes(&self, at_once: bool, now: Timestamp) -> Result<()>;
+
+    /// Records how far a partition is complete.
+    async fn write_mark(&self, mark: &Mark) -> Result<()>;
 
     /// Records the keys of readings that are already durable.
     async fn write_keys(&self, runs: Arc<[KeyRun]>, now: Timestamp) -> Result<()>;
@@ -122,14 +133,14 @@ pub trait Gateways: Send + Sync {
     /// Every gateway that has sent a heartbeat, by name.
     async fn gateways(&self) -> Result<Vec<GatewayState>>;
 
-    /// The sequence numbers that a gateway has given out, by epoch and device.
-    async fn streams(&self, gateway: &GatewayId) -> Result<Vec<Stream>>;
+    /// The sequence numbers that a gateway has given out, by epoch and device, each with when its newest was first heard of.
+    async fn streams(&self, gateway: &GatewayId) -> Result<Vec<(Stream, Timestamp)>>;
 
     /// Every loss that a gateway has reported, by epoch and id.
     async fn losses(&self, gateway: &GatewayId) -> Result<Vec<Loss>>;
 }
 
 /// A whole store.
-pub trait Store: Writes + Reads + Quarantine + Gateways {}
+pub trait Store: Writes + Reads + Quarantine + Gateways + Audits {}
 
-impl<T: Writes + Reads + Quarantine + Gateways> Store for T {}
+impl<T: Writes + Reads + Quarantine + Gateways + Audits> Store for T {}

@@ -50,3 +50,32 @@ pub fn conflicts(instant: &[Reading]) -> BTreeSet<&str> {
         .map(|(name, _)| name)
         .collect()
 }
+
+/// A reading, with the names for which another reading of its instant has another value.
+#[derive(serde::Serialize)]
+pub struct Disputed<'a> {
+    /// The reading.
+    #[serde(flatten)]
+    pub reading: &'a Reading,
+    /// The names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<&'a str>,
+}
+
+impl<'a> Disputed<'a> {
+    /// Each reading of a page of [`readings`].
+    pub fn all(page: &'a [Reading]) -> impl Iterator<Item = Self> {
+        instants(page).flat_map(|instant| {
+            let disputed = conflicts(instant);
+            instant.iter().map(move |reading| {
+                let names = reading.fields().iter().map(|field| field.name.as_str());
+                Self { reading, conflicts: names.filter(|name| disputed.contains(name)).collect() }
+            })
+        })
+    }
+}
+
+/// A page of [`readings`], an instant at a time.
+pub fn instants(page: &[Reading]) -> impl Iterator<Item = &[Reading]> {
+    page.chunk_by(|a, b| a.collected_at() == b.collected_at())
+}

@@ -1,18 +1,16 @@
 //! `gapless quarantine`
 
-mod replay;
 mod selection;
 
-use std::io::Write;
+use std::{io::Write, sync::Arc};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::TryStreamExt;
-use gapless_model::{QuarantineId, Reason, Timestamp};
-use gapless_store::{QuarantineEntry, Status};
+use gapless_console::quarantine::{self, Discarded, Item, Replayed, Replayer};
 
-use self::selection::Selection;
+use self::selection::SelectionArgs;
 use crate::{
     Outcome,
+    client::{UrlArgs, account},
     config::Config,
     decoding::DecodingArgs,
     print::{self, Table},
@@ -21,11 +19,11 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// List items, oldest first
-    List(Selection),
+    List(SelectionArgs),
     /// Print items whole, with their payloads
     Show {
         #[command(flatten)]
-        selection: Selection,
+        selection: SelectionArgs,
         /// Print nothing but the payloads' bytes, to pipe into `gapless decode --topic`
         #[arg(long, conflicts_with = "json")]
         raw: bool,
@@ -33,72 +31,24 @@ pub(crate) enum Command {
     /// Decode items again with today's mappings, and store their readings at their original times
     Replay {
         #[command(flatten)]
-        selection: Selection,
+        selection: SelectionArgs,
         #[command(flatten)]
         decoding: DecodingArgs,
+        /// Have the console at this address do it, with its mappings. GAPLESS_TOKEN gives a token
+        #[arg(long, conflicts_with = "data")]
+        url: Option<String>,
     },
     /// Mark items as not wanted. Their bytes are kept, and naming one by its id can still replay it
     Discard {
         #[command(flatten)]
-        selection: Selection,
+        selection: SelectionArgs,
         /// Discard every open item
         #[arg(long)]
         all: bool,
+        /// Have the console at this address do it. GAPLESS_TOKEN gives a token
+        #[arg(long, conflicts_with = "data")]
+        url: Option<String>,
     },
-}
-
-#[derive(serde::Serialize)]
-struct Line<'a> {
-    id: QuarantineId,
-    arrived_at: Timestamp,
-    topic: &'a str,
-    reason: &'a Reason,
-    cause: &'a str,
-    action: &'static str,
-    status: &'static str,
-    bytes: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payload: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payload_base64: Option<String>,
-}
-
-impl<'a> Line<'a> {
-    fn new(QuarantineEntry { item, status }: &'a QuarantineEntry) -> Self {
-        let text = std::str::from_utf8(&item.payload).ok();
-        Self {
-            id: item.id(),
-            arrived_at: item.arrival.at,
-            topic: &item.topic,
-            reason: &item.refusal.reason,
-            cause: &item.refusal.cause,
-            action: item.action.as_str(),
-            status: status.as_str(),
-            bytes: item.payload.len(),
-            payload: text,
-            payload_base64: text.is_none().then(|| BASE64_STANDARD.encode(&item.payload)),
-        }
-    }
-
-    fn row(&self) -> Vec<String> {
-        let arrived_at = self.arrived_at.floor(std::time::Duration::from_secs(1));
-        let cells: [&dyn ToString; 6] = [&self.id, &arrived_at, &self.status, &self.reason, &self.topic, &self.cause];
-        cells.map(|cell| print::shortened(&cell.to_string(), 120)).into()
-    }
-
-    fn write_whole(&self, out: &mut impl Write) -> std::io::Result<()> {
-        let Self { id, arrived_at, reason, action, status, bytes, .. } = self;
-        writeln!(out, "id       {id}\narrived  {arrived_at}\ntopic    {}", print::printable(self.topic))?;
-        writeln!(
-            out,
-            "reason   {reason}\ncause    {}\naction   {action}\nstatus   {status}",
-            print::printable(self.cause)
-        )?;
-        match (self.payload, &self.payload_base64) {
-            (_, Some(base64)) => writeln!(out, "payload  {bytes} bytes, in base64\n{base64}\n"),
-            (text, None) => writeln!(out, "payload  {bytes} bytes\n{}\n", print::printable(text.unwrap_or_default())),
-        }
-    }
 }
 
 enum Shown {
@@ -109,33 +59,52 @@ enum Shown {
 
 pub(super) async fn run(command: Command, config: &Config, json: bool) -> anyhow::Result<Outcome> {
     match command {
-        Command::List(selection) => show(selection, Shown::AsRows, config, json).await?,
+        Command::List(args) => show(args, Shown::AsRows, config, json).await?,
         Command::Show { selection, raw } => {
             show(selection, if raw { Shown::Raw } else { Shown::Whole }, config, json).await?
         }
-        Command::Replay { selection, decoding } => return replay::run(selection, &decoding, config, json).await,
-        Command::Discard { selection, all } => {
-            let narrowed = all || selection.dry_run || selection.is_narrowed();
-            anyhow::ensure!(narrowed, "say what to discard: ids, --reason, --topic, --from, --to, or --all");
-            discard(selection, config, json).await?;
+        Command::Replay { selection: args, decoding, url } => {
+            let selection = args.selection(false);
+            let mut replayed: Replayed = if url.is_some() {
+                UrlArgs { url }.client(config).post("/quarantine/replay", &selection)?
+            } else {
+                let replayer =
+                    Replayer { decoder: Arc::new(decoding.decoder(config)?), is_configured: decoding.is_given(config) };
+                replayer.replay(&args.store.open(config).await?, &selection, &account()).await?
+            };
+            for item in replayed.causes.drain(..) {
+                eprintln!("{} is still refused: {}", item.id, print::printable(&item.cause));
+            }
+            print::summary(json, &replayed, &replayed.to_string())?;
+            return Ok(if replayed.still_refused > 0 { Outcome::Finding } else { Outcome::Success });
+        }
+        Command::Discard { selection: args, all, url } => {
+            let selection = args.selection(all);
+            let discarded: Discarded = if url.is_some() {
+                UrlArgs { url }.client(config).post("/quarantine/discard", &selection)?
+            } else {
+                quarantine::discard(&*args.store.open(config).await?, &selection, &account()).await?
+            };
+            print::summary(json, &discarded, &discarded.to_string())?;
         }
     }
     Ok(Outcome::Success)
 }
 
-async fn show(selection: Selection, shown: Shown, config: &Config, json: bool) -> anyhow::Result<()> {
-    let (_, mut pages) = selection.open(config).await?;
+async fn show(args: SelectionArgs, shown: Shown, config: &Config, json: bool) -> anyhow::Result<()> {
+    let (selection, store) = (args.selection(false), args.store.open(config).await?);
+    let mut pages = selection.open(&*store).await?;
     let (mut out, mut table, mut count) = (print::stdout(), Table::default(), 0);
     while let Some(page) = pages.try_next().await? {
         count += page.len();
-        let mut lines = page.iter().map(Line::new);
+        let mut items = page.iter().map(|entry| Item::new(entry, true));
         match shown {
-            _ if json => lines.try_for_each(|line| print::json_line(&mut out, &line))?,
+            _ if json => items.try_for_each(|item| print::json_line(&mut out, &item))?,
             Shown::AsRows => {
                 let header = ["id", "arrived", "status", "reason", "topic", "cause"];
-                table.rows(&mut out, &header, lines.map(|line| line.row()).collect())?;
+                table.rows(&mut out, &header, items.map(|item| row(&item)).collect())?;
             }
-            Shown::Whole => lines.try_for_each(|line| line.write_whole(&mut out))?,
+            Shown::Whole => items.try_for_each(|item| write_whole(&item, &mut out))?,
             Shown::Raw => page.iter().try_for_each(|entry| out.write_all(&entry.item.payload))?,
         }
     }
@@ -145,18 +114,19 @@ async fn show(selection: Selection, shown: Shown, config: &Config, json: bool) -
     Ok(out.flush()?)
 }
 
-async fn discard(selection: Selection, config: &Config, json: bool) -> anyhow::Result<()> {
-    let dry_run = selection.dry_run;
-    let (store, mut pages) = selection.open(config).await?;
-    let mut items = 0;
-    while let Some(page) = pages.try_next().await? {
-        let open: Vec<_> =
-            page.iter().filter(|entry| entry.status == Status::Open).map(|entry| entry.item.id()).collect();
-        items += open.len();
-        if !dry_run {
-            store.set_status(open, Status::Discarded).await?;
-        }
+fn row(item: &Item) -> Vec<String> {
+    let arrived_at = item.arrived_at.floor(std::time::Duration::from_secs(1));
+    let cells: [&dyn ToString; 6] = [&item.id, &arrived_at, &item.status, &item.reason, &item.topic, &item.cause];
+    cells.map(|cell| print::shortened(&cell.to_string(), 120)).into()
+}
+
+fn write_whole(item: &Item, out: &mut impl Write) -> std::io::Result<()> {
+    let Item { id, arrived_at, reason, action, status, bytes, .. } = item;
+    let (topic, cause) = (print::printable(&item.topic), print::printable(&item.cause));
+    writeln!(out, "id       {id}\narrived  {arrived_at}\ntopic    {topic}\nreason   {reason}\ncause    {cause}")?;
+    writeln!(out, "action   {action}\nstatus   {status}")?;
+    match (item.payload.as_deref(), &item.payload_base64) {
+        (_, Some(base64)) => writeln!(out, "payload  {bytes} bytes, in base64\n{base64}\n"),
+        (text, None) => writeln!(out, "payload  {bytes} bytes\n{}\n", print::printable(text.unwrap_or_default())),
     }
-    let words = format!("{} {items} items", if dry_run { "would discard" } else { "discarded" });
-    Ok(print::summary(json, &serde_json::json!({ "dry_run": dry_run, "items": items }), &words)?)
 }

@@ -1,25 +1,13 @@
-//! Which quarantined items a command is about.
+//! The flags that choose quarantined items.
 
-use std::{sync::Arc, time::Duration};
-
-use futures::{StreamExt, TryStreamExt, stream};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gapless_console::quarantine::{Selection, Wanted, reason};
 use gapless_model::{QuarantineId, Reason};
-use gapless_mqtt::filter;
-use gapless_store::{Pages, QuarantineEntry, Status, Store};
-use itertools::Itertools;
 
-use crate::{config::Config, stores::StoreArgs, when::Between};
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Wanted {
-    Open,
-    Replayed,
-    Discarded,
-    Any,
-}
+use crate::{stores::StoreArgs, when::Between};
 
 #[derive(clap::Args)]
-pub(crate) struct Selection {
+pub(crate) struct SelectionArgs {
     /// Only these items
     #[arg(value_name = "ID")]
     ids: Vec<QuarantineId>,
@@ -32,56 +20,21 @@ pub(crate) struct Selection {
     #[command(flatten)]
     arrived: Between,
     /// Only items in this state [default: open, or any if ids are given]
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = PossibleValuesParser::new(["open", "replayed", "discarded", "any"])
+        .try_map(|word| serde_json::from_value::<Wanted>(word.into())))]
     status: Option<Wanted>,
     /// Say what would be done, and change nothing
     #[arg(long)]
-    pub(super) dry_run: bool,
+    dry_run: bool,
     #[command(flatten)]
-    store: StoreArgs,
+    pub(super) store: StoreArgs,
 }
 
-fn reason(code: &str) -> Result<Reason, String> {
-    let code = code.to_lowercase().replace('-', "_");
-    Reason::ALL
-        .into_iter()
-        .find(|known| known.0 == code)
-        .ok_or_else(|| format!("the reasons are {}", Reason::ALL.iter().join(", ")))
-}
-
-impl Selection {
-    pub(super) fn is_narrowed(&self) -> bool {
-        !self.ids.is_empty() || !self.reason.is_empty() || self.topic.is_some() || self.arrived.is_given()
-    }
-
-    /// The store, and the chosen items in it. An id that is not there is an error.
-    pub(super) async fn open(self, config: &Config) -> anyhow::Result<(Arc<dyn Store>, Pages<QuarantineEntry>)> {
-        let (range, store) = (self.arrived.range()?, self.store.open(config).await?);
-        let (pages, status) = if self.ids.is_empty() {
-            let last = QuarantineId::first_at(range.end.plus(Duration::from_millis(1)));
-            (store.quarantined(QuarantineId::first_at(range.start), last), Wanted::Open)
-        } else {
-            let mut named = vec![];
-            for id in self.ids.into_iter().unique() {
-                let found = store.quarantined(id, id).try_concat().await?;
-                anyhow::ensure!(!found.is_empty(), "no item has the id {id}; `gapless quarantine list` shows the ids");
-                named.extend(found);
-            }
-            (stream::iter([Ok(named)]).boxed(), Wanted::Any)
-        };
-        let status = match self.status.unwrap_or(status) {
-            Wanted::Open => Some(Status::Open),
-            Wanted::Replayed => Some(Status::Replayed),
-            Wanted::Discarded => Some(Status::Discarded),
-            Wanted::Any => None,
-        };
-        let (reasons, topic) = (self.reason, self.topic);
-        let chosen = move |QuarantineEntry { item, status: found }: &QuarantineEntry| {
-            status.is_none_or(|status| status == *found)
-                && range.contains(&item.arrival.at)
-                && (reasons.is_empty() || reasons.contains(&item.refusal.reason))
-                && topic.as_ref().is_none_or(|wanted| filter::matches(wanted, &item.topic))
-        };
-        Ok((store, pages.map_ok(move |page| page.into_iter().filter(&chosen).collect()).boxed()))
+impl SelectionArgs {
+    pub(super) fn selection(&self, all: bool) -> Selection {
+        let (ids, reason) =
+            (self.ids.iter().map(ToString::to_string).collect(), self.reason.iter().map(ToString::to_string).collect());
+        let (from, to) = self.arrived.ends();
+        Selection { ids, reason, topic: self.topic.clone(), from, to, status: self.status, all, dry_run: self.dry_run }
     }
 }

@@ -32,8 +32,6 @@ CREATE TABLE IF NOT EXISTS event_keys (
     run blob,
     oldest_ns bigint,
     event_ids blob,
-    -- Gateway, epoch, first, last, refused.
-    sequences frozen<list<tuple<text, bigint, bigint, bigint, boolean>>>,
     PRIMARY KEY ((device, bucket), run)
 );
 
@@ -76,6 +74,8 @@ CREATE TABLE IF NOT EXISTS streams (
     device text,
     first_no bigint,
     newest_no bigint,
+    -- 2^63 - 1, less the time at which that number was first heard of.
+    heard_backwards_ns bigint,
     PRIMARY KEY (gateway, epoch, device)
 );
 
@@ -93,6 +93,28 @@ CREATE TABLE IF NOT EXISTS losses (
     readings bigint,
     PRIMARY KEY (gateway, epoch, id)
 );
+
+-- What ingest has written and the audit has yet to take in.
+CREATE TABLE IF NOT EXISTS changes (writer bigint, part bigint, number bigint, body blob, PRIMARY KEY ((writer, part), number));
+
+CREATE TABLE IF NOT EXISTS change_logs (writer bigint PRIMARY KEY, newest bigint, written_ns bigint, consumed bigint);
+
+CREATE TABLE IF NOT EXISTS marks (
+    consumer_group text,
+    topic text,
+    kafka_partition int,
+    next_offset bigint,
+    complete_to_ns bigint,
+    PRIMARY KEY (consumer_group, topic, kafka_partition)
+);
+
+CREATE TABLE IF NOT EXISTS hours (device text, hour timestamp, timing blob, value_summary blob, PRIMARY KEY (device, hour));
+
+CREATE TABLE IF NOT EXISTS arrivals (device text PRIMARY KEY, body blob);
+
+-- Reconciliation reports and operators' actions, as JSON.
+CREATE TABLE IF NOT EXISTS journal (name text, at_ns bigint, entry text, PRIMARY KEY (name, at_ns))
+    WITH CLUSTERING ORDER BY (at_ns DESC);
 
 CREATE TABLE IF NOT EXISTS migrations (version int PRIMARY KEY);
 

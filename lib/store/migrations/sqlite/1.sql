@@ -26,8 +26,6 @@ CREATE TABLE event_keys (
     run BLOB NOT NULL,
     oldest INTEGER NOT NULL,
     event_ids BLOB NOT NULL,
-    -- A JSON array of [gateway, epoch, first, last, refused].
-    sequences TEXT NOT NULL,
     PRIMARY KEY (device, bucket, run)
 ) STRICT;
 
@@ -66,6 +64,7 @@ CREATE TABLE streams (
     device TEXT NOT NULL,
     first_no INTEGER NOT NULL,
     newest_no INTEGER NOT NULL,
+    heard_at INTEGER NOT NULL,
     PRIMARY KEY (gateway, epoch, device)
 ) STRICT, WITHOUT ROWID;
 
@@ -83,3 +82,28 @@ CREATE TABLE losses (
     readings INTEGER NOT NULL,
     PRIMARY KEY (gateway, epoch, id)
 ) STRICT, WITHOUT ROWID;
+
+-- What ingest has written and the audit has yet to take in.
+CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL) STRICT;
+
+CREATE TABLE marks (
+    consumer_group TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    kafka_partition INTEGER NOT NULL,
+    next_offset INTEGER NOT NULL,
+    complete_to INTEGER NOT NULL,
+    PRIMARY KEY (consumer_group, topic, kafka_partition)
+) STRICT;
+
+CREATE TABLE hours (
+    device INTEGER NOT NULL,
+    hour INTEGER NOT NULL,
+    timing BLOB NOT NULL,
+    value_summary BLOB NOT NULL,
+    PRIMARY KEY (device, hour)
+) STRICT;
+
+CREATE TABLE arrivals (device TEXT PRIMARY KEY, body BLOB NOT NULL) STRICT;
+
+-- Reconciliation reports and operators' actions, as JSON.
+CREATE TABLE journal (name TEXT NOT NULL, at INTEGER NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (name, at)) STRICT;

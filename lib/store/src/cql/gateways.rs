@@ -10,7 +10,7 @@ use scylla::serialize::row::SerializeRow;
 use super::{CqlStore, REQUESTS_MAX};
 use crate::{
     GatewayState, Gateways, Result,
-    gateways::{loss_from, loss_row, readable, stream_from, stream_row},
+    gateways::{StreamRow, loss_from, loss_row, readable, stream_from, stream_row},
 };
 
 /// ScyllaDB refuses a timestamp in the future. As microseconds, this is in 2005.
@@ -24,12 +24,13 @@ impl CqlStore {
 
     async fn write_report(&self, report: &Report, heartbeat: Heartbeat, now: Timestamp) -> Result<()> {
         let gateway = report.gateway.as_str();
-        let streams =
-            heartbeat.streams.iter().map(stream_row).map(|(epoch, device, first, newest)| {
-                (gateway, epoch, device, first, newest, newest.clamp(0, RANK_MAX))
-            });
-        let insert = "INSERT INTO $.streams (gateway, epoch, device, first_no, newest_no) \
-                      VALUES (?, ?, ?, ?, ?) USING TIMESTAMP ?";
+        // Of two cells with one timestamp the greater wins, so the time is counted backwards to keep the earlier.
+        let streams = heartbeat.streams.iter().map(|stream| {
+            let (epoch, device, first, newest, heard) = stream_row(stream, report);
+            (gateway, epoch, device, first, newest, i64::MAX - heard.max(0), newest.clamp(0, RANK_MAX))
+        });
+        let insert = "INSERT INTO $.streams (gateway, epoch, device, first_no, newest_no, heard_backwards_ns) \
+                      VALUES (?, ?, ?, ?, ?, ?) USING TIMESTAMP ?";
         self.insert_each(insert, streams.collect()).await?;
         let losses = heartbeat.losses.iter().map(loss_row).map(|(epoch, id, kind, device, first, end, from, to, n)| {
             (gateway, epoch, id, kind, device, first, end, from, to, n, n.min(RANK_MAX))
@@ -56,9 +57,12 @@ impl Gateways for CqlStore {
         rows.iter().sorted().map(|(gateway, (at, heartbeat))| GatewayState::from_row(gateway, *at, heartbeat)).collect()
     }
 
-    async fn streams(&self, gateway: &GatewayId) -> Result<Vec<Stream>> {
-        let select = "SELECT epoch, device, first_no, newest_no FROM $.streams WHERE gateway = ?";
-        self.cql.select(select, (gateway.to_string(),)).map(|row| stream_from(row?)).try_collect().await
+    async fn streams(&self, gateway: &GatewayId) -> Result<Vec<(Stream, Timestamp)>> {
+        let select = "SELECT epoch, device, first_no, newest_no, heard_backwards_ns FROM $.streams WHERE gateway = ?";
+        let stream = |(epoch, device, first, newest, backwards): StreamRow| {
+            stream_from((epoch, device, first, newest, i64::MAX - backwards))
+        };
+        self.cql.select(select, (gateway.to_string(),)).map(|row| stream(row?)).try_collect().await
     }
 
     async fn losses(&self, gateway: &GatewayId) -> Result<Vec<Loss>> {

@@ -1,7 +1,9 @@
 //! The store on ScyllaDB or Cassandra.
 //! The primary key makes every write idempotent, so the hot path has no read and no lightweight transaction.
 
+mod audits;
 mod batching;
+mod changes;
 mod gateways;
 mod migrate;
 mod reads;
@@ -38,6 +40,7 @@ pub struct CqlStore {
     layout: Layout,
     /// Windows that the bucket index is known to list.
     indexed: Arc<Mutex<HashSet<Window>>>,
+    changes: Arc<changes::ChangeLog>,
 }
 
 impl CqlStore {
@@ -58,7 +61,7 @@ impl CqlStore {
     async fn with(cql: Cql, store: &StoreSettings) -> Result<Self> {
         let recorded = migrate::bucket_seconds(&cql).await?;
         let layout = store.layout(recorded.map_or_else(|| store.bucket_seconds(), Ok)?)?;
-        Ok(Self { cql: Arc::new(cql), layout, indexed: Arc::default() })
+        Ok(Self { cql: Arc::new(cql), layout, indexed: Arc::default(), changes: Arc::default() })
     }
 }
 

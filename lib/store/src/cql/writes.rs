@@ -17,7 +17,7 @@ use super::{
     each_row,
     rows::{ROW_OVERHEAD_BYTES, ReadingRow},
 };
-use crate::{KeyRun, Layout, Progress, Quarantine, Result, Status, Trust, Window, Writes, keys::SequenceRow};
+use crate::{Changes, KeyRun, Layout, Mark, Progress, Quarantine, Result, Status, Trust, Window, Writes};
 
 /// The time that one partition of quarantine spans, so that a flood of 20,000 a second stays within 100,000 rows.
 pub(super) const SLOT: Duration = Duration::from_secs(5);
@@ -33,26 +33,37 @@ impl Writes for CqlStore {
         self.layout
     }
 
-    async fn write(&self, batch: Arc<Batch>, trust: Trust, now: Timestamp) -> Result<()> {
+    async fn write(&self, batch: Arc<Batch>, changes: &Changes, trust: Trust, now: Timestamp) -> Result<()> {
         let row = |reading| {
             let time = gapless_model::Reading::collected_at(reading);
             ReadingRow::new(reading, time.floor(self.layout.bucket), self.ttl(time, now))
         };
         let rows: Vec<_> = batch.readings.iter().map(row).collect();
         tokio::try_join!(self.cql.insert(&rows), self.index(&rows, trust, now), self.quarantine(&batch))?;
-        self.write_reports(&batch.reports, now).await
+        self.write_reports(&batch.reports, now).await?;
+        self.changes.gathered.lock().merge(changes.clone());
+        Ok(())
+    }
+
+    async fn write_changes(&self, at_once: bool, now: Timestamp) -> Result<()> {
+        self.flush_changes(at_once, now).await
+    }
+
+    async fn write_mark(&self, mark: &Mark) -> Result<()> {
+        let insert = "INSERT INTO $.marks (consumer_group, topic, kafka_partition, next_offset, complete_to_ns) \
+                      VALUES (?, ?, ?, ?, ?)";
+        self.cql.execute(insert, (&mark.group, &mark.topic, mark.partition, mark.next_offset, mark.complete_to.0)).await
     }
 
     async fn write_keys(&self, runs: Arc<[KeyRun]>, now: Timestamp) -> Result<()> {
         let rows = runs.iter().map(|run| {
-            let packed = run.pack();
+            let (event_ids, hash) = run.pack();
             KeyRow {
                 device: run.window.device.as_str(),
                 bucket: CqlTimestamp(run.window.bucket.millis()),
-                run: packed.run.0,
+                run: hash.0,
                 oldest_ns: run.oldest.0,
-                event_ids: packed.ids,
-                sequences: unset_if_none(Some(packed.sequences).filter(|sequences| !sequences.is_empty())),
+                event_ids,
                 ttl: self.ttl(run.oldest, now),
             }
         });
@@ -60,12 +71,10 @@ impl Writes for CqlStore {
     }
 
     async fn keys(&self, window: &Window, ids_max: usize) -> Result<Vec<KeyRun>> {
-        let select = "SELECT oldest_ns, event_ids, sequences FROM $.event_keys WHERE device = ? AND bucket = ?";
+        let select = "SELECT oldest_ns, event_ids FROM $.event_keys WHERE device = ? AND bucket = ?";
         let (key, window) = ((window.device.to_string(), CqlTimestamp(window.bucket.millis())), window.clone());
         let mut pages = self.cql.pages(select, key, RUNS_A_PAGE, move |page| {
-            each_row(page, |(oldest, ids, sequences): (i64, &[u8], Option<_>)| {
-                KeyRun::unpack(&window, oldest, ids, sequences.unwrap_or_default())
-            })
+            each_row(page, |(oldest, ids): (i64, &[u8])| Ok(KeyRun::unpack(&window, oldest, ids)))
         });
         let (mut runs, mut ids) = (vec![], 0);
         while ids < ids_max
@@ -101,7 +110,7 @@ impl Writes for CqlStore {
 
 impl CqlStore {
     /// The seconds until something of this time expires; zero means never.
-    fn ttl(&self, time: Timestamp, now: Timestamp) -> i32 {
+    pub(super) fn ttl(&self, time: Timestamp, now: Timestamp) -> i32 {
         self.layout.retention.map_or(0, |retention| time.plus(retention).since(now).as_secs() as i32 + 1)
     }
 
@@ -175,7 +184,7 @@ struct KeyRow<'a> {
     run: [u8; 16],
     oldest_ns: i64,
     event_ids: Vec<u8>,
-    sequences: MaybeUnset<Vec<SequenceRow>>,
+
     ttl: i32,
 }
 
@@ -187,17 +196,11 @@ impl Insert for KeyRow<'_> {
     }
 
     fn bytes(&self) -> usize {
-        let sequences = match &self.sequences {
-            MaybeUnset::Set(sequences) => sequences.iter().map(|range| range.0.len() + 52).sum(),
-            MaybeUnset::Unset => 0,
-        };
-        self.device.len() + self.event_ids.len() + sequences + ROW_OVERHEAD_BYTES
+        self.device.len() + self.event_ids.len() + ROW_OVERHEAD_BYTES
     }
 
     fn statement(&self) -> String {
-        "INSERT INTO $.event_keys (device, bucket, run, oldest_ns, event_ids, sequences) \
-         VALUES (?, ?, ?, ?, ?, ?) USING TTL ?"
-            .into()
+        "INSERT INTO $.event_keys (device, bucket, run, oldest_ns, event_ids) VALUES (?, ?, ?, ?, ?) USING TTL ?".into()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Heartbeats in the SQLite store.
 
 use async_trait::async_trait;
-use gapless_model::{GatewayId, Report};
+use gapless_model::{GatewayId, Report, Timestamp};
 use gapless_wire::{Loss, Stream};
 use rusqlite::{Row, Transaction};
 
@@ -13,8 +13,8 @@ use crate::{
 
 const GATEWAY: &str = "INSERT INTO gateways VALUES (?1, ?2, ?3)
     ON CONFLICT DO UPDATE SET received_at = ?2, heartbeat = ?3 WHERE received_at < ?2";
-const STREAM: &str = "INSERT INTO streams VALUES (?1, ?2, ?3, ?4, ?5)
-    ON CONFLICT DO UPDATE SET first_no = ?4, newest_no = ?5 WHERE newest_no < ?5";
+const STREAM: &str = "INSERT INTO streams VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+    ON CONFLICT DO UPDATE SET first_no = ?4, newest_no = ?5, heard_at = ?6 WHERE (newest_no, ?6) < (?5, heard_at)";
 const LOSS: &str = "INSERT INTO losses VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
     ON CONFLICT DO UPDATE SET (kind, device, first_no, end_no, from_time, to_time, readings) =
     (?4, ?5, ?6, ?7, ?8, ?9, ?10) WHERE readings < ?10";
@@ -23,8 +23,8 @@ pub(super) fn write_reports(transaction: &Transaction<'_>, reports: &[Report]) -
     for (report, heartbeat) in readable(reports) {
         let gateway = report.gateway.as_str();
         transaction.prepare_cached(GATEWAY)?.execute((gateway, report.received_at.0, &report.heartbeat))?;
-        for (epoch, device, first, newest) in heartbeat.streams.iter().map(stream_row) {
-            transaction.prepare_cached(STREAM)?.execute((gateway, epoch, device, first, newest))?;
+        for (epoch, device, first, newest, heard) in heartbeat.streams.iter().map(|stream| stream_row(stream, report)) {
+            transaction.prepare_cached(STREAM)?.execute((gateway, epoch, device, first, newest, heard))?;
         }
         for (epoch, id, kind, device, first, end, from, to, count) in heartbeat.losses.iter().map(loss_row) {
             transaction
@@ -49,8 +49,9 @@ impl Gateways for SqliteStore {
         .await
     }
 
-    async fn streams(&self, gateway: &GatewayId) -> Result<Vec<Stream>> {
-        let select = "SELECT epoch, device, first_no, newest_no FROM streams WHERE gateway = ? ORDER BY epoch, device";
+    async fn streams(&self, gateway: &GatewayId) -> Result<Vec<(Stream, Timestamp)>> {
+        let select =
+            "SELECT epoch, device, first_no, newest_no, heard_at FROM streams WHERE gateway = ? ORDER BY epoch, device";
         self.rows_of(gateway, select, |row| stream_from(row.try_into()?)).await
     }
 

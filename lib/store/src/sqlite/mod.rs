@@ -3,6 +3,7 @@
 //! - After any failure the connection is opened afresh, since a failed `fsync` may have dropped pages.
 //! - A reader takes a short transaction for each page, so it never holds up the write-ahead log.
 
+mod audits;
 mod gateways;
 mod reads;
 mod values;
@@ -89,6 +90,11 @@ impl SqliteStore {
             return Err(missing());
         }
         Self::with(path, connection, settings)
+    }
+
+    /// A handle that shares the writer, and whose reads wait for no other handle's.
+    pub fn with_own_reader(&self) -> Result<Self> {
+        Ok(Self { reader: Arc::new(Mutex::new(connect(&self.path, OpenFlags::empty())?)), ..self.clone() })
     }
 
     fn with(path: PathBuf, connection: Connection, settings: &StoreSettings) -> Result<Self> {

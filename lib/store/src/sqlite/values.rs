@@ -58,6 +58,6 @@ fn read_value(text: &str) -> Result<Value> {
     Ok(Value::parse_number(number).ok_or_else(|| StoreError::damaged(text))??)
 }
 
-pub(super) fn json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+fn json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
     serde_json::from_str(text).map_err(StoreError::damaged)
 }

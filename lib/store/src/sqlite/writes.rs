@@ -8,7 +8,7 @@ use gapless_model::{Batch, DeviceId, Quarantined, Reading, TimeSource, Timestamp
 use rusqlite::{Transaction, params, types::ValueRef};
 
 use super::{SqliteStore, values};
-use crate::{KeyRun, Layout, Progress, Result, Status, Trust, Window, Writes};
+use crate::{Changes, KeyRun, Layout, Mark, Progress, Result, Status, Trust, Window, Writes, seal};
 
 /// Expired rows go this many to a transaction, so that ingest waits only briefly.
 const EXPIRY_ROWS: usize = 10_000;
@@ -19,8 +19,12 @@ impl Writes for SqliteStore {
         self.layout
     }
 
-    async fn write(&self, batch: Arc<Batch>, _: Trust, _: Timestamp) -> Result<()> {
+    async fn write(&self, batch: Arc<Batch>, changes: &Changes, _: Trust, _: Timestamp) -> Result<()> {
+        let changes = (!changes.is_empty()).then(|| seal(changes));
         self.transact(move |transaction, device_ids| {
+            if let Some(changes) = changes {
+                transaction.prepare_cached("INSERT INTO changes (body) VALUES (?)")?.execute([changes])?;
+            }
             write_readings(transaction, device_ids, &batch.readings)?;
             for item in batch.refused.iter().chain(&batch.replayed) {
                 write_quarantined(transaction, item)?;
@@ -31,21 +35,26 @@ impl Writes for SqliteStore {
         .await
     }
 
+    /// They went with their readings.
+    async fn write_changes(&self, _: bool, _: Timestamp) -> Result<()> {
+        Ok(())
+    }
+
+    async fn write_mark(&self, mark: &Mark) -> Result<()> {
+        let row = (mark.group.clone(), mark.topic.clone(), mark.partition, mark.next_offset, mark.complete_to.0);
+        self.transact(move |transaction, _| {
+            transaction.prepare_cached("INSERT OR REPLACE INTO marks VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+            Ok(())
+        })
+        .await
+    }
+
     async fn write_keys(&self, runs: Arc<[KeyRun]>, _: Timestamp) -> Result<()> {
         self.transact(move |transaction, device_ids| {
-            let mut insert =
-                transaction.prepare_cached("INSERT OR IGNORE INTO event_keys VALUES (?, ?, ?, ?, ?, ?)")?;
+            let mut insert = transaction.prepare_cached("INSERT OR IGNORE INTO event_keys VALUES (?, ?, ?, ?, ?)")?;
             for run in runs.iter() {
-                let (device, packed) = (device_id(transaction, device_ids, &run.window.device)?, run.pack());
-                let sequences = serde_json::to_string(&packed.sequences).expect("tuples are JSON");
-                insert.execute(params![
-                    device,
-                    run.window.bucket.0,
-                    packed.run.0,
-                    run.oldest.0,
-                    packed.ids,
-                    sequences
-                ])?;
+                let (device, (ids, hash)) = (device_id(transaction, device_ids, &run.window.device)?, run.pack());
+                insert.execute(params![device, run.window.bucket.0, hash.0, run.oldest.0, ids])?;
             }
             Ok(())
         })
@@ -56,15 +65,15 @@ impl Writes for SqliteStore {
         let window = window.clone();
         self.read(move |connection| {
             let mut select = connection.prepare_cached(
-                "SELECT oldest, event_ids, sequences FROM event_keys
+                "SELECT oldest, event_ids FROM event_keys
                  WHERE device = (SELECT id FROM devices WHERE name = ?) AND bucket = ?",
             )?;
             let runs = select.query_and_then(params![window.device.as_str(), window.bucket.0], |row| {
-                let (oldest, ids, sequences): (i64, Vec<u8>, String) = row.try_into()?;
-                KeyRun::unpack(&window, oldest, &ids, values::json(&sequences)?)
+                let (oldest, ids): (i64, Vec<u8>) = row.try_into()?;
+                Ok(KeyRun::unpack(&window, oldest, &ids))
             })?;
             let mut ids = 0;
-            runs.take_while(|run| {
+            runs.take_while(|run: &Result<KeyRun>| {
                 let has_room = ids < ids_max;
                 ids += run.as_ref().map_or(0, |run| run.ids.len());
                 has_room
@@ -117,7 +126,11 @@ impl SqliteStore {
     }
 }
 
-fn device_id(transaction: &Transaction<'_>, known: &mut HashMap<DeviceId, i64>, device: &DeviceId) -> Result<i64> {
+pub(super) fn device_id(
+    transaction: &Transaction<'_>,
+    known: &mut HashMap<DeviceId, i64>,
+    device: &DeviceId,
+) -> Result<i64> {
     if let Some(id) = known.get(device) {
         return Ok(*id);
     }

@@ -1,22 +1,39 @@
 //! Readings as CSV that is safe to open in a spreadsheet.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    io::{self, Write},
-};
+use std::{borrow::Cow, collections::BTreeMap, io, ops::Range};
 
-use gapless_model::{Quality, Reading, Value};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use gapless_model::{DeviceId, Quality, Reading, Timestamp, Value};
+use gapless_store::{Disputed, Store, StoreError};
+
+/// The file, a part at a time. The header must name every value, and a range can be larger than memory, so the range
+/// is read twice. The second time it stops at the last reading that the first found.
+pub async fn stream(
+    store: &dyn Store,
+    device: &DeviceId,
+    mut range: Range<Timestamp>,
+) -> Result<impl Stream<Item = io::Result<Vec<u8>>> + use<>, StoreError> {
+    let (mut columns, mut pages) = (Columns::default(), gapless_store::readings(store, device, range.clone()));
+    range.end = range.start;
+    while let Some(page) = pages.try_next().await? {
+        Disputed::all(&page).for_each(|line| columns.add(line.reading, &line.conflicts));
+        range.end = page.last().map_or(range.end, |last| Timestamp(last.collected_at().0 + 1));
+    }
+    let header = stream::iter([columns.header()]);
+    Ok(header.chain(
+        gapless_store::readings(store, device, range).map(move |page| columns.rows(&page.map_err(io::Error::other)?)),
+    ))
+}
 
 /// The names of the values, each with whether it needs a column for its quality.
 #[derive(Default)]
-pub(crate) struct Columns {
+struct Columns {
     values: BTreeMap<String, bool>,
     conflicts: bool,
 }
 
 impl Columns {
-    pub(crate) fn add(&mut self, reading: &Reading, conflicts: &[&str]) {
+    fn add(&mut self, reading: &Reading, conflicts: &[&str]) {
         self.conflicts |= !conflicts.is_empty();
         for field in reading.fields() {
             let doubted = field.quality != Quality::Good;
@@ -27,22 +44,17 @@ impl Columns {
         }
     }
 
-    pub(crate) fn header(&self, out: &mut impl Write) -> io::Result<()> {
+    fn header(&self) -> io::Result<Vec<u8>> {
         let values = self.values.iter().flat_map(|(name, has_quality)| {
             [Some(name.clone()), has_quality.then(|| format!("{name}.quality"))].into_iter().flatten()
         });
         let names = ["device".into(), "collected_at".into()].into_iter().chain(values);
-        write(
-            out,
-            [names.chain(self.conflicts.then(|| "conflicts".into())).map(|name| text(&name).into_owned()).collect()],
-        )
+        write([names.chain(self.conflicts.then(|| "conflicts".into())).map(|name| text(&name).into_owned()).collect()])
     }
 
-    /// Each reading comes with the names of its values that are in conflict.
-    pub(crate) fn rows(&self, out: &mut impl Write, page: Vec<(&Reading, Vec<&str>)>) -> anyhow::Result<()> {
-        let rows: Option<Vec<_>> = page.iter().map(|(reading, conflicts)| self.row(reading, conflicts)).collect();
-        let changed = "a value with a new name or quality arrived while printing; run it again, or give --to";
-        Ok(write(out, rows.ok_or(anyhow::Error::msg(changed))?)?)
+    fn rows(&self, page: &[Reading]) -> io::Result<Vec<u8>> {
+        let rows: Option<Vec<_>> = Disputed::all(page).map(|line| self.row(line.reading, &line.conflicts)).collect();
+        write(rows.ok_or(io::Error::other("late data with a new name or quality arrived meanwhile; ask again"))?)
     }
 
     /// `None` if the header has no place for something in the reading.
@@ -62,11 +74,10 @@ impl Columns {
     }
 }
 
-fn write(out: &mut impl Write, rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<()> {
+fn write(rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(vec![]);
     rows.into_iter().try_for_each(|row| writer.write_record(row))?;
-    writer.flush()?;
-    out.write_all(writer.get_ref())
+    writer.into_inner().map_err(|error| error.into_error())
 }
 
 /// Puts an apostrophe wherever a spreadsheet would start a formula: at the start of the cell, or after a mark that a

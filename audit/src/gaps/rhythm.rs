@@ -1,0 +1,55 @@
+//! How often a device reports, and how long a step must be to be a gap.
+
+use crate::summary::Steps;
+
+/// An interval is learned from the hours on either side, until they have this many steps or are this many.
+pub(crate) const POOL_STEPS: u64 = 48;
+pub(crate) const POOL_HOURS: usize = 24;
+/// With fewer steps than these, agreement must be closer, since it is more likely to be chance.
+const STEPS_MIN: u64 = 4;
+const STEPS_FEW: u64 = 12;
+const STEPS_FOR_JITTER: u64 = 30;
+/// Intervals at which a clock's own resolution may be the interval, in nanoseconds.
+const CLOCK_UNITS: [f64; 5] = [1e6, 1e7, 1e8, 1e9, 6e10];
+
+/// In nanoseconds.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rhythm {
+    pub(super) interval: f64,
+    /// A step must be longer than this to be a gap.
+    pub(super) threshold: f64,
+}
+
+impl Rhythm {
+    /// The steps say how much it jitters: a reading comes as far late as others come early.
+    pub(super) fn of(interval: f64, steps: &Steps) -> Self {
+        let is_sample = steps.count() >= STEPS_FOR_JITTER;
+        let early = steps.quantile(0.05).filter(|_| is_sample).map_or(0.0, |short| interval - short);
+        Self { interval, threshold: (interval + 2.5 * early).clamp(1.5 * interval, 2.5 * interval) }
+    }
+
+    /// None for a device that keeps no interval, such as one that reports on change.
+    pub(super) fn learn(steps: &Steps) -> Option<Self> {
+        let (count, median) = (steps.count(), steps.quantile(0.5)?);
+        let agreeing = |(spread, share): (f64, f64)| {
+            let (near, mean) = steps.within(median * (1.0 - spread)..=median * (1.0 + spread));
+            (near >= STEPS_MIN && near as f64 >= share * count as f64).then_some(mean)
+        };
+        let tests = [((0.03, 0.75), 0), ((0.12, 0.75), STEPS_FEW), ((0.5, 0.85), STEPS_FOR_JITTER)];
+        let interval = tests.into_iter().filter(|(_, least)| count >= *least).find_map(|(test, _)| agreeing(test))?;
+        Some(Self::of(interval, steps))
+    }
+
+    /// Whether the step is what a clock shows when it samples a little slowly, and counts in whole intervals.
+    pub(super) fn is_skipped_tick(&self, step: i64) -> bool {
+        CLOCK_UNITS.contains(&self.interval) && step as f64 == 2.0 * self.interval
+    }
+}
+
+/// Whether ticks are skipped so evenly that it is drift. Lost readings come at random. `places` count readings.
+pub(super) fn is_drift(places: &[u64]) -> bool {
+    let spacings: Vec<_> = places.windows(2).map(|pair| (pair[1] - pair[0]) as f64).collect();
+    let mean = spacings.iter().sum::<f64>() / spacings.len() as f64;
+    let variance = spacings.iter().map(|spacing| (spacing - mean).powi(2)).sum::<f64>() / spacings.len() as f64;
+    spacings.len() >= 3 && variance.sqrt() / mean < if spacings.len() < 8 { 0.1 } else { 0.55 }
+}

@@ -1,0 +1,192 @@
+//! Puts a device's sequence gaps and time gaps together, so that no reading is missed twice.
+
+use std::time::Duration;
+
+use gapless_decode::Entry;
+use gapless_model::{DeviceId, GatewayId, Timestamp};
+use gapless_store::GatewayState;
+use gapless_wire::{Heartbeat, Numbers};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    Arrivals, Cause, Gap, Kind, Told, is_backlogged, is_silent,
+    rhythm::Rhythm,
+    sequence::{Holes, IN_FLIGHT, Source},
+    timeline::{Pause, Timeline},
+};
+use crate::summary::Timing;
+
+/// What is undecided is looked at again this soon, and an open gap each time that it has grown by this part.
+const AGAIN_AFTER: Duration = Duration::from_secs(2);
+const AGAIN_AT_GROWTH: u32 = 20;
+
+/// What a device's completeness rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckedBy {
+    /// A gateway's exact count, and time too if it keeps an interval.
+    Sequence,
+    /// Time only.
+    Time,
+    /// It has no gateway, and keeps no interval.
+    Nothing,
+}
+
+/// How a device's interval is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum IntervalSource {
+    /// The register states it.
+    Registered,
+    /// Its readings show it.
+    Learned,
+}
+
+pub(crate) struct Evidence<'a> {
+    pub(crate) device: &'a DeviceId,
+    /// Some of its hours, with none left out between them.
+    pub(crate) hours: &'a [Timing],
+    /// The last of those is its latest.
+    pub(crate) reaches_present: bool,
+    pub(crate) entry: Option<&'a Entry>,
+    pub(crate) arrivals: &'a Arrivals,
+    /// Its gateways, the one that was heard last at the end.
+    pub(crate) gateways: Vec<(&'a GatewayState, &'a Told)>,
+    /// The store has all that reached the centre by this time.
+    pub(crate) as_of: Option<Timestamp>,
+    /// Earlier readings are past retention, and not worth asking for.
+    pub(crate) kept_from: Timestamp,
+}
+
+pub(crate) struct Verdict {
+    /// In the order of time.
+    pub(crate) gaps: Vec<Gap>,
+    pub(crate) wanted: Vec<(GatewayId, Numbers)>,
+    pub(crate) gateway: Option<GatewayId>,
+    pub(crate) interval: Option<(Duration, IntervalSource)>,
+    /// It can change by this time with no new reading and no new word from a gateway.
+    pub(crate) stale_at: Timestamp,
+}
+
+impl Verdict {
+    pub(crate) fn checked_by(&self) -> CheckedBy {
+        match (&self.gateway, self.interval) {
+            (Some(_), _) => CheckedBy::Sequence,
+            (None, Some(_)) => CheckedBy::Time,
+            (None, None) => CheckedBy::Nothing,
+        }
+    }
+}
+
+impl Evidence<'_> {
+    pub(crate) fn weigh(&self) -> Verdict {
+        let (Self { device, arrivals, as_of, .. }, mut holes) = (self, Holes::default());
+        for (gateway, told) in &self.gateways {
+            Source { device, gateway, told, arrivals, as_of: *as_of, kept_from: self.kept_from }.find(&mut holes);
+        }
+        let mut numbered: Vec<_> = holes.gaps.iter().chain(&holes.in_flight).collect();
+        numbered.sort_by_key(|gap| gap.from);
+        let registered = self.entry.and_then(|entry| entry.interval);
+        let timed = if self.entry.is_some_and(|entry| entry.on_change) { &[] } else { self.hours };
+        let timeline = Timeline::new(timed, registered);
+        let rhythm = timeline.last_rhythm();
+        let mut gaps = self.unexplained(timeline.pauses(), &numbered);
+
+        let again = as_of.unwrap_or(Timestamp::MIN).plus(AGAIN_AFTER);
+        let is_undecided = !holes.in_flight.is_empty() || holes.gaps.iter().any(|gap| gap.cause == Cause::Waiting);
+        let mut stale_at = if is_undecided { again } else { Timestamp::MAX };
+        if let Some((tail, tail_stale_at)) = rhythm.and_then(|rhythm| self.tail(rhythm, &numbered)) {
+            gaps.extend(tail);
+            stale_at = stale_at.min(tail_stale_at.max(again));
+        }
+        gaps.extend(holes.gaps);
+        gaps.sort_by_key(|gap| (gap.from, gap.to));
+        let learned = rhythm.map(|rhythm| (Duration::from_nanos(rhythm.interval as u64), IntervalSource::Learned));
+        let interval = registered.map(|interval| (interval, IntervalSource::Registered)).or(learned);
+        Verdict { gaps, wanted: holes.wanted, gateway: self.gateway(), interval, stale_at }
+    }
+
+    /// What is left of each pause beside the sequence gaps that share its time. Both are in the order of time.
+    fn unexplained(&self, pauses: Vec<Pause>, numbered: &[&Gap]) -> Vec<Gap> {
+        let (mut coming, mut current) = (numbered.iter().peekable(), vec![]);
+        let remainder = |Pause { from, to, missing }| {
+            current.extend(std::iter::from_fn(|| coming.next_if(|gap| gap.from < to)));
+            current.retain(|gap: &&&Gap| gap.to > from);
+            let explained: f64 = current.iter().map(|gap| gap.missing as f64 * share_within(gap, from, to)).sum();
+            let left = (missing as f64 - explained).round();
+            // Counts by time and by number never agree exactly.
+            let noise = if current.is_empty() { 0.0 } else { 2.0 + missing as f64 / 10.0 };
+            (left > noise).then(|| self.time_gap(from, to, left as u64, self.cause_between(from, to)))
+        };
+        pauses.into_iter().filter_map(remainder).collect()
+    }
+
+    fn cause_between(&self, from: Timestamp, to: Timestamp) -> Cause {
+        let is_gateways = |name: &GatewayId| self.gateways.iter().any(|(gateway, _)| gateway.gateway == *name);
+        let streams = self.arrivals.streams.iter().filter(|((name, _), _)| is_gateways(name));
+        let mut epoch_starts = streams.filter_map(|(_, stream)| Some(stream.stored.first()?.times.from));
+        if self.was_refused_between(from, to) {
+            Cause::Quarantined
+        } else if epoch_starts.any(|start| from < start && start <= to) {
+            Cause::GatewayOffline
+        } else if !self.gateways.is_empty() && self.arrivals.numbered_to() < Some(to) && self.as_of < Some(to) {
+            // Its summary is ahead of its numbers for a moment.
+            Cause::Waiting
+        } else {
+            Cause::DeviceSilent
+        }
+    }
+
+    fn was_refused_between(&self, from: Timestamp, to: Timestamp) -> bool {
+        self.gateways.is_empty() && self.arrivals.refusals.iter().any(|times| times.from < to && from < times.to)
+    }
+
+    /// The gap since its last reading, and when to look again. A device that only ever had history has none.
+    fn tail(&self, rhythm: Rhythm, numbered: &[&Gap]) -> Option<(Option<Gap>, Timestamp)> {
+        let (last, as_of) = (self.hours.last().filter(|_| self.reaches_present)?.last, self.as_of?);
+        let delay = self.hours.iter().rev().filter_map(|hour| hour.live_delay).take(2).max();
+        let delay = delay.or((self.arrivals.was_live && !self.gateways.is_empty()).then_some(Duration::ZERO))?;
+        let from = numbered.iter().map(|gap| gap.to).fold(last, Timestamp::max);
+        let due = from.plus(Duration::from_nanos(rhythm.threshold as u64)).plus(delay.mul_f64(1.5) + IN_FLIGHT);
+        let cause = match self.gateways.last() {
+            _ if as_of < due => None,
+            None if self.was_refused_between(from, as_of) => Some(Cause::Quarantined),
+            None => Some(Cause::DeviceSilent),
+            Some((gateway, _)) if is_silent(gateway, self.as_of) => Some(Cause::GatewayOffline),
+            // Only its next heartbeat, or the lack of one, can tell whose silence it is.
+            Some((gateway, _)) if gateway.received_at.plus(IN_FLIGHT / 2) < due => None,
+            // With so many devices, its heartbeats take turns to tell of them.
+            Some((gateway, _)) if is_backlogged(gateway) && gateway.heartbeat.streams.len() >= Heartbeat::PAGE => {
+                Some(Cause::Waiting)
+            }
+            Some(_) => Some(Cause::DeviceSilent),
+        };
+        let silence = as_of.since(from);
+        let missing = (silence.as_nanos() as f64 / rhythm.interval) as u64;
+        let gap = cause.map(|cause| Gap { open: true, ..self.time_gap(from, as_of, missing.max(1), cause) });
+        Some((gap, if cause.is_some() { as_of.plus(silence / AGAIN_AT_GROWTH) } else { due }))
+    }
+
+    fn gateway(&self) -> Option<GatewayId> {
+        self.gateways.last().map(|(gateway, _)| gateway.gateway.clone())
+    }
+
+    fn time_gap(&self, from: Timestamp, to: Timestamp, missing: u64, cause: Cause) -> Gap {
+        Gap {
+            device: self.device.clone(),
+            kind: Kind::Time,
+            from,
+            to,
+            missing,
+            cause,
+            gateway: self.gateway(),
+            open: false,
+        }
+    }
+}
+
+fn share_within(gap: &Gap, from: Timestamp, to: Timestamp) -> f64 {
+    let overlap = gap.to.min(to).since(gap.from.max(from));
+    if gap.from == gap.to { 1.0 } else { overlap.div_duration_f64(gap.to.since(gap.from)) }
+}

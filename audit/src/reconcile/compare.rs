@@ -1,0 +1,75 @@
+//! Compares a gateway's windows with the stored readings.
+//! A window is whole if its digest is that of all the readings in its time, whoever sent them, or of those that carry
+//! its own numbers. So another source's readings for the same device make no difference, or are told apart by narrowing.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use gapless_model::{GatewayId, Reading, Timestamp};
+use gapless_store::{HOUR, Result, Store};
+use gapless_wire::{Fingerprint, Window};
+
+const SCANS_AT_ONCE: usize = 16;
+const WINDOWS_A_SCAN: usize = 256;
+
+/// What the store has in one window's time.
+#[derive(Clone)]
+pub(super) struct Tally {
+    pub(super) window: Window,
+    all: Fingerprint,
+    own: Fingerprint,
+    has_only: bool,
+}
+
+impl Tally {
+    fn add(&mut self, reading: &Reading, gateway: &GatewayId) {
+        let Window { numbers, from, to, fingerprint } = &self.window;
+        if !(*from..=*to).contains(&reading.collected_at()) {
+            return;
+        }
+        self.all.add(reading.id());
+        self.has_only |= fingerprint.only() == Some(reading.id());
+        let origin =
+            reading.origin.as_ref().filter(|origin| (&origin.gateway, origin.epoch) == (gateway, numbers.epoch));
+        if origin.is_some_and(|origin| numbers.range.contains(&origin.sequence_no)) {
+            self.own.add(reading.id());
+        }
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.has_only || [self.all, self.own].contains(&self.window.fingerprint)
+    }
+
+    /// Of one that is not whole: whether all of it is missing, so that narrowing would tell nothing more.
+    pub(super) fn is_absent(&self) -> bool {
+        self.all.count == 0 || self.window.fingerprint.count <= 1
+    }
+
+    pub(super) fn records(&self) -> u64 {
+        self.window.numbers.range.end.abs_diff(self.window.numbers.range.start)
+    }
+
+    /// Of a whole one: how many of its records are stored under another number or another source's.
+    pub(super) fn duplicates(&self) -> u64 {
+        self.records().saturating_sub(self.own.count)
+    }
+}
+
+pub(super) async fn compare(store: &dyn Store, gateway: &GatewayId, mut windows: Vec<Window>) -> Result<Vec<Tally>> {
+    windows.sort_by(|a, b| (&a.numbers.device, a.from).cmp(&(&b.numbers.device, b.from)));
+    let share_a_scan =
+        |a: &Window, b: &Window| a.numbers.device == b.numbers.device && a.from.floor(HOUR) == b.from.floor(HOUR);
+    let groups = windows.chunk_by(share_a_scan).flat_map(|group| group.chunks(WINDOWS_A_SCAN));
+    let scans: Vec<_> = groups.map(|group| scan(store, gateway, group)).collect();
+    stream::iter(scans).buffered(SCANS_AT_ONCE).try_concat().await
+}
+
+async fn scan(store: &dyn Store, gateway: &GatewayId, windows: &[Window]) -> Result<Vec<Tally>> {
+    let (all, own) = Default::default();
+    let mut tallies: Vec<_> =
+        windows.iter().map(|window| Tally { window: window.clone(), all, own, has_only: false }).collect();
+    let to = windows.iter().map(|window| window.to).fold(windows[0].from, Timestamp::max);
+    let mut pages = store.scan(&windows[0].numbers.device, windows[0].from..Timestamp(to.0.saturating_add(1)));
+    while let Some(page) = pages.try_next().await? {
+        page.iter().for_each(|reading| tallies.iter_mut().for_each(|tally| tally.add(reading, gateway)));
+    }
+    Ok(tallies)
+}

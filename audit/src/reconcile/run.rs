@@ -1,0 +1,168 @@
+//! One reconciliation of one gateway: compare a page of its spool, narrow what differs, heal what is missing, go on.
+
+use std::{collections::BTreeMap, ops::Range, time::Duration};
+
+use gapless_model::{DeviceId, GatewayId, Timestamp};
+use gapless_service::retry;
+use gapless_store::Store;
+use gapless_wire::{Counts, Numbers, Question, Want, Window};
+use parking_lot::Mutex;
+use rangemap::RangeSet;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Line, Report, Trigger,
+    compare::{Tally, compare},
+    line::Unreachable,
+};
+
+/// The most records in a window at each step of narrowing.
+const WINDOW_RECORDS: [u32; 3] = [u32::MAX, 64, 1];
+/// How long a resend is given to reach the store, each time that it is asked for.
+const HEAL_SECONDS: [u64; 5] = [3, 5, 10, 20, 40];
+/// Readings this close to expiry are left out, since they may go between the question and the look.
+const EXPIRY_MARGIN_MAX: Duration = Duration::from_secs(600);
+
+pub(super) struct Run<'a> {
+    store: &'a dyn Store,
+    line: &'a Line,
+    report: &'a Mutex<Report>,
+    gateway: GatewayId,
+    trigger: Trigger,
+    times: Range<Timestamp>,
+    /// Sequence gaps that the gateway has not yet been found to hold, by device and epoch.
+    unaccounted: BTreeMap<(DeviceId, i64), RangeSet<i64>>,
+    counts: Option<Counts>,
+    duplicates: u64,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(store: &'a dyn Store, line: &'a Line, report: &'a Mutex<Report>, wanted: Vec<Numbers>) -> Self {
+        let mut unaccounted = BTreeMap::<_, RangeSet<_>>::new();
+        for Numbers { device, epoch, range } in wanted {
+            unaccounted.entry((device, epoch)).or_default().insert(range);
+        }
+        let Report { gateway, trigger, from, to, .. } = report.lock().clone();
+        let times = from.unwrap_or(Timestamp::MIN)..to.unwrap_or(Timestamp::MAX);
+        Self { store, line, report, gateway, trigger, times, unaccounted, counts: None, duplicates: 0 }
+    }
+
+    pub(super) async fn finish(mut self) -> Report {
+        let gaps = self.gaps();
+        let choices: Vec<_> =
+            if self.trigger == Trigger::Gap { gaps.chunks(Question::ONLY_MAX).collect() } else { vec![&[]] };
+        let mut was_reached = true;
+        for only in choices {
+            was_reached = was_reached && self.walk(only).await.is_ok();
+        }
+        let gone = self.gaps().iter().map(|gap| gap.range.end.abs_diff(gap.range.start)).sum();
+        let mut report = self.report.lock();
+        report.close(self.counts.filter(|_| was_reached), self.duplicates, gone, Timestamp::now());
+        report.clone()
+    }
+
+    fn gaps(&self) -> Vec<Numbers> {
+        let gaps = self.unaccounted.iter().flat_map(|((device, epoch), ranges)| {
+            ranges.iter().map(|range| Numbers { device: device.clone(), epoch: *epoch, range: range.clone() })
+        });
+        gaps.collect()
+    }
+
+    async fn walk(&mut self, only: &[Numbers]) -> Result<(), Unreachable> {
+        let mut rest = 0..u64::MAX;
+        while !rest.is_empty() {
+            let started = Instant::now();
+            let (windows, left) = self.ask(rest.clone(), only, Want::Windows(WINDOW_RECORDS[0])).await?;
+            self.settle(rest.start..left.start, windows).await?;
+            rest = left;
+            if matches!(self.trigger, Trigger::Recent | Trigger::Weekly) && !rest.is_empty() {
+                sleep(started.elapsed()).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn settle(&mut self, page: Range<u64>, windows: Vec<Window>) -> Result<(), Unreachable> {
+        for Window { numbers: Numbers { device, epoch, range }, .. } in
+            windows.iter().filter(|w| !w.numbers.range.is_empty())
+        {
+            self.unaccounted.entry((device.clone(), *epoch)).and_modify(|gaps| gaps.remove(range.clone()));
+        }
+        let (mut tallies, mut absent) = (self.compare(windows).await, vec![]);
+        self.report.lock().count(&tallies);
+        if self.trigger == Trigger::Gap {
+            // Even a reading that is there must come again, for its number to be known.
+            let whole = tallies.iter().filter(|tally| tally.is_whole()).map(|tally| tally.window.clone());
+            self.ask_all(&page, &whole.collect::<Vec<_>>(), Want::Resend).await?;
+        }
+        for narrower in WINDOW_RECORDS[1..].iter().map(Some).chain([None]) {
+            let mut differing = vec![];
+            for tally in tallies {
+                match narrower {
+                    _ if tally.is_whole() => self.duplicates += tally.duplicates(),
+                    Some(_) if !tally.is_absent() => differing.push(tally.window),
+                    _ => absent.push(tally.window),
+                }
+            }
+            let parts = self.ask_all(&page, &differing, Want::Windows(narrower.copied().unwrap_or(1))).await?;
+            tallies = self.compare(parts).await;
+        }
+        let mut left = absent.clone();
+        let outcome = self.heal(&page, &mut left).await;
+        self.report.lock().note(&absent, &left);
+        outcome
+    }
+
+    /// Leaves the windows that are still not whole.
+    async fn heal(&mut self, page: &Range<u64>, absent: &mut Vec<Window>) -> Result<(), Unreachable> {
+        for seconds in HEAL_SECONDS {
+            self.ask_all(page, absent, Want::Resend).await?;
+            let (deadline, mut pause) = (Instant::now() + Duration::from_secs(seconds), Duration::from_millis(25));
+            while !absent.is_empty() && Instant::now() < deadline {
+                sleep(pause).await;
+                pause = (pause * 2).min(Duration::from_secs(2));
+                let tallies = self.compare(std::mem::take(absent)).await;
+                absent.extend(tallies.into_iter().filter(|tally| !tally.is_whole()).map(|tally| tally.window));
+            }
+        }
+        Ok(())
+    }
+
+    async fn compare(&self, windows: Vec<Window>) -> Vec<Tally> {
+        retry::forever("store", || compare(self.store, &self.gateway, windows.clone())).await
+    }
+
+    /// Asks about these windows of a page, in as many questions as that takes.
+    async fn ask_all(&mut self, page: &Range<u64>, windows: &[Window], want: Want) -> Result<Vec<Window>, Unreachable> {
+        let mut answers = vec![];
+        for chosen in windows.chunks(Question::ONLY_MAX) {
+            let (only, mut rest): (Vec<_>, _) =
+                (chosen.iter().map(|window| window.numbers.clone()).collect(), page.clone());
+            while !rest.is_empty() {
+                let (more, left) = self.ask(rest, &only, want).await?;
+                answers.extend(more);
+                rest = left;
+            }
+        }
+        Ok(answers)
+    }
+
+    async fn ask(
+        &mut self,
+        positions: Range<u64>,
+        only: &[Numbers],
+        want: Want,
+    ) -> Result<(Vec<Window>, Range<u64>), Unreachable> {
+        let layout = self.store.layout();
+        let margin = layout.retention.map_or(Duration::ZERO, |retention| (retention / 10).min(EXPIRY_MARGIN_MAX));
+        let times = self.times.start.max(layout.kept_from(Timestamp::now()).plus(margin))..self.times.end;
+        let mut question = Question { id: 0, positions: positions.clone(), times, only: only.into(), want };
+        let answer = self.line.ask(&self.gateway, &mut question).await?;
+        // An answer that makes no headway would be asked for without end.
+        if !answer.rest.is_empty() && (answer.rest.start <= positions.start || answer.rest.end > positions.end) {
+            return Err(Unreachable);
+        }
+        self.counts = Some(answer.counts);
+        Ok((answer.windows, answer.rest))
+    }
+}
