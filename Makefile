@@ -1,5 +1,7 @@
 SERVERS := tests/servers/servers.sh
 PYTHON_TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gapless/python/bin
+BROWSER_TOOLS := $(PYTHON_TOOLS)/../../browser/bin
+JAVASCRIPT_TOOLS := $(PYTHON_TOOLS)/../../javascript/node_modules/.bin
 
 # Runs the second argument on a fresh set of servers at the first argument's offset, and stops them however it ends.
 with_servers = export SERVERS_OFFSET=$(1); $(SERVERS) wipe; trap '$(SERVERS) wipe' EXIT; trap 'exit 130' INT TERM; $(2)
@@ -16,6 +18,7 @@ run:
 test: lint
 	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq
 	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored)
+	$(MAKE) test-browser
 
 # Apart from the rest, since the OPC UA client takes minutes to build.
 test-opcua: OPCUA := --locked --workspace --features gapless-edge/opcua,gapless-tests/opcua
@@ -24,7 +27,7 @@ test-opcua:
 	cargo clippy $(OPCUA) --all-targets -- -D warnings
 	cargo test $(OPCUA) -- --include-ignored opcua manual
 
-lint:
+lint: lint-web
 	tests/servers/fetch.sh build-tools python
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 $(wildcard lib/*/fuzz/fuzz_targets/*.rs)
@@ -34,6 +37,20 @@ lint:
 	$(PYTHON_TOOLS)/ruff check tests/clients
 	$(PYTHON_TOOLS)/ruff format --check tests/clients
 	$(PYTHON_TOOLS)/mypy --config-file tests/clients/pyproject.toml tests/clients
+
+.PHONY: lint-web test-browser
+
+lint-web:
+	tests/servers/fetch.sh python browser javascript
+	cd console && $(JAVASCRIPT_TOOLS)/biome ci --error-on-warnings && $(JAVASCRIPT_TOOLS)/tsc
+	$(PYTHON_TOOLS)/ruff check --config tests/clients/pyproject.toml tests/browser
+	$(PYTHON_TOOLS)/ruff format --check --config tests/clients/pyproject.toml tests/browser
+	$(PYTHON_TOOLS)/mypy --config-file tests/clients/pyproject.toml --python-executable $(BROWSER_TOOLS)/python tests/browser
+
+# It drives the binaries that `make test` or `cargo build` left in target/debug.
+test-browser:
+	tests/servers/fetch.sh chromium browser
+	$(BROWSER_TOOLS)/pytest -q -p no:cacheprovider tests/browser
 
 # ONLY=AREA runs one area, and READINGS=N sets the size of a run.
 bench:

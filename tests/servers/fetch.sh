@@ -32,6 +32,24 @@ fetch_python() {
     bin/pip install -q --disable-pip-version-check -r "$here/../clients/requirements.txt"
 }
 
+fetch_browser() {
+    need python3 python3
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    python3 -m venv .
+    bin/pip install -q --disable-pip-version-check -r "$here/../browser/requirements.txt"
+}
+
+fetch_javascript() {
+    cp "$here/javascript/package.json" .
+    npm install --silent --no-audit --no-fund --ignore-scripts
+}
+
+need_chromium() {
+    command -v chromium >/dev/null || command -v chromium-browser >/dev/null && return
+    [[ $EUID == 0 ]] || fail "the browser tests need Chromium on the PATH: install the package chromium, then try again"
+    install_packages chromium
+}
+
 fetch_bento() {
     need go golang-go
     cp "$here/../peers/bento/main.go" .
@@ -59,16 +77,20 @@ check_system() {
             pkg-config --exists openssl || install_packages libssl-dev
             ;;
         kafka | cassandra | registry | hivemq) need javac default-jdk-headless ;;
+        javascript) need npm npm ;;
+        chromium) need_chromium ;;
     esac
 }
 
 for name in "$@"; do
     check_system "$name"
     case $name in
-        build-tools) continue ;;
+        build-tools | chromium) continue ;;
         kafka | cassandra | hivemq) fetch=fetch_jars inputs=("$here/$name/pom.xml") ;;
         registry) fetch=fetch_registry inputs=("$here/registry/pom.xml") ;;
         python) fetch=fetch_python inputs=("$here/../clients/requirements.txt") ;;
+        browser) fetch=fetch_browser inputs=("$here/../browser/requirements.txt") ;;
+        javascript) fetch=fetch_javascript inputs=("$here/javascript/package.json") ;;
         mosquitto | bento | telegraf) fetch=fetch_$name inputs=(/dev/null) ;;
         *) fail "there is no recipe for $name" ;;
     esac

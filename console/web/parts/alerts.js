@@ -1,0 +1,29 @@
+import { h } from "../lib/dom.js";
+import { count, words } from "../lib/format.js";
+import { card, gatewayLink, when } from "./widgets.js";
+
+/** @import { Alert } from "../lib/types.js" */
+
+const SHOWN_MAX = 20;
+
+/** @param {Alert[]} firing */
+export function alerts(firing) {
+  return card(
+    "Alerts",
+    firing.length > 0 && h("span.muted", {}, `${count(firing.length)} firing`),
+    firing.length === 0
+      ? h("p.muted", {}, "None is firing.")
+      : h("ul.alerts", {}, firing.slice(0, SHOWN_MAX).map(entry)),
+    firing.length > SHOWN_MAX && h("p.muted", {}, `And ${count(firing.length - SHOWN_MAX)} more.`),
+  );
+}
+
+/** @param {Alert} alert */
+function entry({ alert, gateway, since, summary }) {
+  return h(
+    "li",
+    { key: `${alert} ${gateway}`, class: alert === "mismatch" || alert === "spool_filling" ? "bad" : "warn" },
+    h("div", {}, h("strong", {}, words(alert)), gateway && gatewayLink(gateway), when(since)),
+    h("p", {}, summary),
+  );
+}
