@@ -1,0 +1,55 @@
+import re
+
+from pipeline import Pipeline, stop
+from playwright.sync_api import Page, expect
+
+
+def test_an_outage_opens_a_gap_that_then_heals(pipeline: Pipeline, page: Page) -> None:
+    (pipeline.folder / "register.toml").write_text('[[device]]\npattern = "wt-*"\ninterval = "200ms"')
+    pipeline.start("--register", "register.toml")
+    page.goto(pipeline.page())
+    verdict = page.get_by_role("region", name="Verdict")
+    expect(verdict).to_contain_text("No readings yet")
+
+    link = pipeline.link()
+    farm = pipeline.spawn("gapless", "simulate", "--json", "--turbines", "3", "--rate", "5", piped=True)
+    pipeline.gateway("north", farm.stdout)
+    expect(verdict).to_contain_text("Your data is complete")
+    expect(page.locator(".cells:has([data-paint=stored])")).to_have_count(3)
+
+    stop(link)
+    expect(verdict).to_contain_text(re.compile(r"are missing from 3 devices.*behind a gateway that is offline"))
+    expect(page.locator(".cells:has([data-paint=gateway_offline])")).to_have_count(3)
+    expect(page.get_by_role("region", name="Alerts")).to_contain_text("Gateway silent")
+    page.get_by_role("link", name="wt-02").click()
+    gaps = page.get_by_role("region", name="Gaps")
+    expect(gaps).to_contain_text(re.compile("Growing.*Gateway offline"))
+
+    pipeline.link()
+    expect(gaps).to_contain_text("None in this range")
+    expect(page.get_by_role("region", name="Values")).to_contain_text("Backfilled")
+    page.go_back()
+    expect(verdict).to_contain_text("Your data is complete")
+    expect(page.locator(".cells [data-paint=gateway_offline]")).to_have_count(0)
+
+    page.get_by_role("link", name="Reconciliation").click()
+    page.get_by_role("button", name="Reconcile now").click()
+    report = page.get_by_role("row").filter(has_text="local")
+    expect(report).to_contain_text("Matched")
+    report.get_by_role("link").first.click()
+    expect(page.locator(".equation")).to_contain_text(re.compile(r"[1-9][\d,]* collected = .* 0 lost \+ 0 missing"))
+
+
+def test_a_server_that_goes_away_is_shown_and_found_again(pipeline: Pipeline, page: Page) -> None:
+    server = pipeline.start()
+    pipeline.publish("boiler", {"bar": 2})
+    page.goto(pipeline.page("/devices"))
+    expect(page.get_by_role("link", name="boiler")).to_be_visible()
+
+    stop(server)
+    expect(page.get_by_role("alert")).to_contain_text("The server cannot be reached")
+    expect(page.get_by_role("link", name="boiler")).to_be_visible()
+
+    pipeline.start()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.get_by_role("banner")).to_contain_text("Live")
