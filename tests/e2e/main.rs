@@ -12,6 +12,7 @@ mod interop;
 mod kafka;
 mod listener;
 mod locked;
+mod proof;
 mod quarantine;
 mod recovery;
 mod sources;

@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmarks share: real processes, real servers, and a pipeline made of them.
 
+mod console;
 mod gateway;
 mod load;
 mod pipeline;
@@ -13,6 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use console::Api;
 pub use gateway::{FlakyLink, Gateway};
 pub use load::{Load, VALUE_NAMES, publish, publisher};
 pub use pipeline::{Backend, Pipeline};

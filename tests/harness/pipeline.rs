@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::Command};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Finished, Load, Process, Servers, free_port, gapless, run, until};
+use crate::{Api, Finished, Load, Process, Servers, free_port, gapless, run, until};
 
 /// What the readings go through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -129,6 +129,16 @@ impl Pipeline {
             processes.push(self.consumer().await);
         }
         processes
+    }
+
+    /// The API of what [`start`](Self::start) started, and the process that had to be started for it, if any.
+    pub async fn console(&self, processes: &[Process]) -> (Option<Process>, Api) {
+        let console = match self.backend {
+            Backend::Standalone => None,
+            Backend::Cluster => Some(Process::serve(self.command(&["console"])).ready().await),
+        };
+        let api = Api::of(console.as_ref().unwrap_or(&processes[0]));
+        (console, api)
     }
 
     /// Waits until a command prints at least this many JSON lines, and gives them.

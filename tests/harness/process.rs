@@ -127,6 +127,11 @@ impl Process {
         .await;
     }
 
+    /// Where it serves HTTP.
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.http_port)
+    }
+
     /// Whether it has yet to end.
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().is_ok_and(|status| status.is_none())
@@ -134,7 +139,7 @@ impl Process {
 
     /// The status and body of one of its pages.
     pub fn get(&self, path: &str) -> Option<(u16, String)> {
-        let request = ureq::get(format!("http://127.0.0.1:{}{path}", self.http_port));
+        let request = ureq::get(self.url() + path);
         let config =
             request.config().http_status_as_error(false).proxy(None).timeout_global(Some(Duration::from_secs(10)));
         let mut response = config.build().call().ok()?;

@@ -35,7 +35,7 @@ impl Rhythm {
             let (near, mean) = steps.within(median * (1.0 - spread)..=median * (1.0 + spread));
             (near >= STEPS_MIN && near as f64 >= share * count as f64).then_some(mean)
         };
-        let tests = [((0.03, 0.75), 0), ((0.12, 0.75), STEPS_FEW), ((0.5, 0.85), STEPS_FOR_JITTER)];
+        let tests = [((0.03, 0.75), 0), ((0.12, 0.75), STEPS_FEW), ((0.5, 0.78), STEPS_FOR_JITTER)];
         let interval = tests.into_iter().filter(|(_, least)| count >= *least).find_map(|(test, _)| agreeing(test))?;
         Some(Self::of(interval, steps))
     }
@@ -46,9 +46,11 @@ impl Rhythm {
     }
 }
 
-/// Whether ticks are skipped so evenly that it is drift. Lost readings come at random. `places` count readings.
-pub(super) fn is_drift(places: &[u64]) -> bool {
-    let spacings: Vec<_> = places.windows(2).map(|pair| (pair[1] - pair[0]) as f64).collect();
+/// Whether ticks are skipped so evenly that it is drift. Lost readings come at random.
+/// A skip comes with how many readings and how many longer pauses are before it, since a pause may have hidden one.
+pub(super) fn is_drift(skips: &[(u64, usize)]) -> bool {
+    let in_a_row = skips.windows(2).filter(|pair| pair[0].1 == pair[1].1);
+    let spacings: Vec<_> = in_a_row.map(|pair| (pair[1].0 - pair[0].0) as f64).collect();
     let mean = spacings.iter().sum::<f64>() / spacings.len() as f64;
     let variance = spacings.iter().map(|spacing| (spacing - mean).powi(2)).sum::<f64>() / spacings.len() as f64;
     spacings.len() >= 3 && variance.sqrt() / mean < if spacings.len() < 8 { 0.1 } else { 0.55 }

@@ -62,11 +62,11 @@ impl<'a> Timeline<'a> {
         let long = self.legs.iter().enumerate().filter(|(_, leg)| leg.stride.longest as f64 > least);
         let long: Vec<_> = long.filter_map(|(place, leg)| Some((place, leg, self.rhythm(leg.hour)?))).collect();
         let is_skip = |leg: &Leg, rhythm: &Rhythm| rhythm.is_skipped_tick(leg.stride.longest);
-        let skips = long.iter().filter(|(_, leg, rhythm)| is_skip(leg, rhythm));
-        let skips: Vec<_> = skips.map(|(_, leg, _)| leg.steps_before).collect();
+        let skips = long.iter().enumerate().filter(|(_, (_, leg, rhythm))| is_skip(leg, rhythm));
+        let skips: Vec<_> = skips.enumerate().map(|(skips, (all, (_, leg, _)))| (leg.steps_before, all - skips)).collect();
         let is_drift = |leg: &Leg, rhythm: &Rhythm| match leg.stride.steps {
             1 => {
-                let at = skips.partition_point(|place| *place < leg.steps_before);
+                let at = skips.partition_point(|(place, _)| *place < leg.steps_before);
                 rhythm::is_drift(
                     &skips[at.saturating_sub(DRIFT_NEIGHBOURS)..skips.len().min(at + DRIFT_NEIGHBOURS + 1)],
                 )
