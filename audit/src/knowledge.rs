@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use gapless_decode::Entry;
 use gapless_model::{DeviceId, GatewayId, Timestamp};
-use gapless_store::{Changes, Cursor, GatewayState, Mark, Result, Store, unseal};
+use gapless_store::{Changes, Corrections, Cursor, GatewayState, Mark, Result, Retraction, Store, unseal};
 use itertools::Itertools;
 
 use crate::{
-    gaps::{Arrivals, Evidence, Told, Verdict, is_backlogged, is_silent},
+    gaps::{Arrivals, Evidence, Route, Told, Verdict, is_backlogged, is_silent},
     summary::{Dirty, Timing},
 };
 
@@ -27,11 +27,12 @@ pub(crate) struct Knowledge {
     pub(crate) devices: BTreeSet<DeviceId>,
     pub(crate) gateways: BTreeMap<GatewayId, GatewayState>,
     pub(crate) arrivals: HashMap<DeviceId, Arrivals>,
+    pub(crate) corrections: Corrections,
     told: HashMap<DeviceId, BTreeMap<GatewayId, Told>>,
 }
 
-/// The gateways' latest words. Details are there for those that have spoken since they were last read.
-pub(crate) struct Heard(Vec<(GatewayState, BTreeMap<DeviceId, Told>)>);
+/// The gateways' and the operators' latest words. Details are there for those that have spoken since they were last read.
+pub(crate) struct Heard(Vec<(GatewayState, BTreeMap<DeviceId, Told>)>, Corrections);
 
 impl Heard {
     pub(crate) async fn read(store: &dyn Store, known: &BTreeMap<GatewayId, Timestamp>) -> Result<Self> {
@@ -51,7 +52,7 @@ impl Heard {
             }
             heard.push((state, told));
         }
-        Ok(Self(heard))
+        Ok(Self(heard, store.corrections().await?))
     }
 }
 
@@ -97,9 +98,13 @@ impl Knowledge {
     }
 
     /// Returns the devices whose verdicts this may change.
-    pub(crate) fn add_heard(&mut self, Heard(heard): Heard, as_of: Option<Timestamp>) -> BTreeSet<DeviceId> {
+    pub(crate) fn add_heard(
+        &mut self,
+        Heard(heard, corrections): Heard,
+        as_of: Option<Timestamp>,
+    ) -> BTreeSet<DeviceId> {
         let (mut changed, mut turned) = (BTreeSet::new(), BTreeSet::new());
-        let standing = |state: &GatewayState, as_of| (is_silent(state, as_of), is_backlogged(state));
+        let standing = |state: &GatewayState, as_of| (is_silent(state, as_of), is_backlogged(state), state.retired_at);
         for (state, told) in heard {
             for (device, told) in told {
                 let known = self.told.entry(device.clone()).or_default().entry(state.gateway.clone()).or_default();
@@ -119,7 +124,9 @@ impl Knowledge {
                 self.devices.iter().filter(|device| self.gateways_of(device).any(|name| turned.contains(name)));
             changed.extend(behind.cloned());
         }
-        self.as_of = as_of;
+        let corrected = corrections.retractions.iter().filter(|(device, all)| self.corrections.of(device) != *all);
+        changed.extend(corrected.map(|(device, _)| device.clone()));
+        (self.as_of, self.corrections) = (as_of, corrections);
         changed
     }
 
@@ -130,20 +137,29 @@ impl Knowledge {
         told.chain(arrived).filter(|name| self.gateways.contains_key(*name))
     }
 
+    /// The device's present name is the last of `names`.
     pub(crate) fn weigh(
         &self,
-        device: &DeviceId,
+        names: &[DeviceId],
         hours: &[Timing],
         reaches_present: bool,
         entry: Option<&Entry>,
+        retractions: &[Retraction],
         kept_from: Timestamp,
     ) -> Verdict {
         let (no_word, none_arrived) = (Told::default(), Arrivals::default());
-        let told = |name| self.told.get(device).and_then(|told| told.get(name)).unwrap_or(&no_word);
-        let gateways = self.gateways_of(device).unique().map(|name| (&self.gateways[name], told(name)));
-        let gateways = gateways.sorted_by_key(|(state, _)| state.received_at).collect();
-        let arrivals = self.arrivals.get(device).unwrap_or(&none_arrived);
-        Evidence { device, hours, reaches_present, entry, arrivals, gateways, as_of: self.as_of, kept_from }.weigh()
+        let routes = names.iter().flat_map(|name| self.gateways_of(name).unique().map(move |gateway| (name, gateway)));
+        let routes = routes.map(|(name, gateway)| Route {
+            name,
+            gateway: &self.gateways[gateway],
+            told: self.told.get(name).and_then(|told| told.get(gateway)).unwrap_or(&no_word),
+            arrivals: self.arrivals.get(name).unwrap_or(&none_arrived),
+        });
+        let routes = routes.sorted_by_key(|route| route.gateway.received_at).collect();
+        let (device, arrivals) =
+            (&names[names.len() - 1], names.iter().filter_map(|name| self.arrivals.get(name)).collect());
+        Evidence { device, hours, reaches_present, entry, retractions, arrivals, routes, as_of: self.as_of, kept_from }
+            .weigh()
     }
 }
 

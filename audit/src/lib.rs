@@ -2,22 +2,27 @@
 //! `docs/proof.md` gives the rules.
 
 mod auditor;
+pub mod corrections;
+mod finding;
 mod gaps;
+mod history;
 mod knowledge;
 mod live;
 pub mod reconcile;
 mod series;
 mod settings;
 mod summary;
-mod survey;
 
-pub use auditor::{Auditor, Device, Finding};
+pub use auditor::Auditor;
+pub use finding::{Device, Finding};
 pub use gaps::{Cause, Cell, CheckedBy, Gap, Grid, IntervalSource, Kind};
-pub use live::{Alert, AlertKind, Audit, Board, Extent, Parts, Queue, Stage, StageName, Totals, Watch, Webhook};
-pub use series::{HourSummary, Series};
+pub use history::{History, latest, names, readings};
+pub use live::{
+    Alert, AlertKind, Audit, Board, DISK_DAYS_MIN, Extent, Parts, Queue, Stage, StageName, Totals, Watch, Webhook,
+};
+pub use series::{Contents, HourSummary, Series};
 pub use settings::AuditSettings;
-pub use summary::Stats;
-pub use survey::Survey;
+pub use summary::{Kinds, Stats};
 
 /// The word that a kind, a cause or an outcome has in JSON, for a label or a table.
 pub fn word(variant: impl serde::Serialize) -> String {

@@ -15,7 +15,21 @@ const ANSWER_BYTES_MAX: u64 = 256 << 20;
 pub(crate) struct UrlArgs {
     /// The console's address. GAPLESS_TOKEN gives a token [default: the file's `http`, or http://127.0.0.1:8080]
     #[arg(long, env = "GAPLESS_URL", value_name = "URL")]
-    pub(crate) url: Option<String>,
+    url: Option<String>,
+}
+
+/// For a command that can also act on the store itself.
+#[derive(clap::Args)]
+pub(crate) struct ThroughArgs {
+    /// Have the console at this address do it, in place of naming the store. GAPLESS_TOKEN gives a token
+    #[arg(long, conflicts_with = "data")]
+    url: Option<String>,
+}
+
+impl ThroughArgs {
+    pub(crate) fn client(&self, config: &Config) -> Option<Client> {
+        self.url.is_some().then(|| UrlArgs { url: self.url.clone() }.client(config))
+    }
 }
 
 pub(crate) struct Client {

@@ -51,6 +51,10 @@ impl Config {
         let mut config: Self = gapless_service::config::load(path)?;
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
         config.console.tokens.iter_mut().for_each(|token| token.secret_file = token.secret_file.take().map(beside));
-        Ok(Self { data: config.data.map(beside), register: config.register.map(beside), from_file: true, ..config })
+        (config.data, config.register, config.from_file) = (config.data.map(beside), config.register.map(beside), true);
+        if !config.store.group_retention.is_empty() {
+            config.store.group_of = crate::decoding::groups(&config)?;
+        }
+        Ok(config)
     }
 }

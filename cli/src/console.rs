@@ -6,7 +6,7 @@ use gapless_audit::{Audit, Parts, Queue, Webhook, reconcile::Reconciler};
 use gapless_console::{Access, Console, Role, Token, quarantine::Replayer};
 use gapless_model::Downlink;
 use gapless_service::http;
-use gapless_store::Store;
+use gapless_store::{Store, sqlite::SqliteStore};
 use tracing::{info, warn};
 
 use crate::config::{Config, secret};
@@ -20,6 +20,7 @@ pub(crate) struct Prepared {
 pub(crate) struct Wiring {
     /// The audit has a handle of its own, so that its long reads hold up no request.
     pub(crate) stores: [Arc<dyn Store>; 2],
+    pub(crate) file: Option<SqliteStore>,
     pub(crate) replayer: Replayer,
     pub(crate) downlink: Arc<dyn Downlink>,
     pub(crate) queue: Option<Arc<dyn Queue>>,
@@ -38,15 +39,15 @@ pub(crate) fn prepare(config: &Config) -> anyhow::Result<Prepared> {
 }
 
 impl Prepared {
-    /// Starts the audit and serves the console. Returns where gateways' answers are to go.
+    /// Starts the audit and serves the console.
     pub(crate) fn start(
         self,
         config: &Config,
-        Wiring { stores, replayer, downlink, queue }: Wiring,
-    ) -> Arc<dyn Downlink> {
-        let ([audits_store, store], deployment) = (stores, if queue.is_some() { "cluster" } else { "standalone" });
+        Wiring { stores, file, replayer, downlink, queue }: Wiring,
+    ) -> Arc<Audit> {
+        let [audits_store, store] = stores;
         let (reconciler, register) = (Reconciler::new(audits_store.clone(), downlink), replayer.decoder.register());
-        let answers = reconciler.answers();
+
         let audit = Audit::start(Parts {
             store: audits_store,
             register,
@@ -58,10 +59,16 @@ impl Prepared {
         if self.access.is_closed() {
             warn!("off loopback the console admits nobody without a token: set GAPLESS_TOKEN or [[console.token]]");
         }
-        let console =
-            Console { store, audit, replayer, access: self.access, deployment, open_items: Default::default() };
+        let console = Console {
+            store,
+            file,
+            audit: audit.clone(),
+            replayer,
+            access: self.access,
+            open_items: Default::default(),
+        };
         http::mount(console.routes());
         http::address().into_iter().for_each(|address| info!("the console is at http://{address}"));
-        answers
+        audit
     }
 }

@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use gapless_decode::{Decoder, Mapping, Register};
 use gapless_model::DeviceId;
+use gapless_store::GroupOf;
 use tracing::{info, warn};
 
 use crate::config::Config;
@@ -22,9 +23,8 @@ pub(crate) struct DecodingArgs {
     /// The zone of times that state none, such as UTC or Europe/Paris
     #[arg(long, env = "GAPLESS_TIMEZONE", value_name = "ZONE")]
     pub(crate) timezone: Option<String>,
-    /// A device register, which is read again whenever it changes
-    #[arg(long, env = "GAPLESS_REGISTER", value_name = "FILE")]
-    register: Option<PathBuf>,
+    #[command(flatten)]
+    register: RegisterArgs,
 }
 
 impl DecodingArgs {
@@ -34,11 +34,11 @@ impl DecodingArgs {
             || !self.preset.is_empty()
             || self.device.is_some()
             || self.timezone.is_some()
-            || self.register.is_some()
+            || self.register.register.is_some()
     }
 
     pub(crate) fn register(&self, config: &Config) -> anyhow::Result<Option<Arc<Register>>> {
-        register(self.register.as_ref(), config)
+        self.register.load(config)
     }
 
     /// `--device` and `--timezone` apply to the presets named with them or, with none, to topics that have no mapping.
@@ -67,8 +67,25 @@ impl DecodingArgs {
     }
 }
 
-pub(crate) fn register(flag: Option<&PathBuf>, config: &Config) -> anyhow::Result<Option<Arc<Register>>> {
-    Ok(flag.or(config.register.as_ref()).map(Register::load).transpose()?.map(Arc::new))
+#[derive(Default, clap::Args)]
+pub(crate) struct RegisterArgs {
+    /// The device register: intervals, types, sites, groups and earlier names
+    #[arg(long, env = "GAPLESS_REGISTER", value_name = "FILE")]
+    register: Option<PathBuf>,
+}
+
+impl RegisterArgs {
+    pub(crate) fn load(&self, config: &Config) -> anyhow::Result<Option<Arc<Register>>> {
+        Ok(self.register.as_ref().or(config.register.as_ref()).map(Register::load).transpose()?.map(Arc::new))
+    }
+}
+
+/// Devices' groups by the file's register, as it changes.
+pub(crate) fn groups(config: &Config) -> anyhow::Result<Option<GroupOf>> {
+    let Some(register) = RegisterArgs::default().load(config)? else { return Ok(None) };
+    let watched = register.clone();
+    std::thread::spawn(move || keep_fresh(&watched));
+    Ok(Some(Arc::new(move |device| register.entry(device)?.group.clone())))
 }
 
 fn keep_fresh(register: &Register) {

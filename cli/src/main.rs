@@ -1,5 +1,6 @@
 //! The `gapless` command.
 
+mod choice;
 mod client;
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -9,10 +10,12 @@ mod console;
 mod decoding;
 mod files;
 mod intake;
+mod output;
 mod print;
 mod service;
 mod simulation;
 mod stores;
+mod upkeep;
 mod when;
 
 use std::{io::ErrorKind, path::PathBuf};

@@ -3,7 +3,8 @@
 mod access;
 pub mod actions;
 mod api;
-pub mod csv;
+pub mod corrections;
+mod error;
 mod page;
 pub mod quarantine;
 mod settings;
@@ -13,10 +14,12 @@ use std::sync::Arc;
 
 use axum::Router;
 use gapless_audit::Audit;
-use gapless_store::Store;
+use gapless_model::DeviceId;
+use gapless_store::{Store, sqlite::SqliteStore};
 
 pub use self::{
     access::{Access, Role},
+    error::Error,
     settings::{ConsoleSettings, Token},
 };
 
@@ -24,19 +27,24 @@ pub use self::{
 pub struct Console {
     /// The store.
     pub store: Arc<dyn Store>,
+    /// The same, if it is standalone's file.
+    pub file: Option<SqliteStore>,
     /// The running audit.
     pub audit: Arc<Audit>,
     /// Decodes quarantined items again.
     pub replayer: quarantine::Replayer,
     /// Who may do what.
     pub access: Access,
-    /// `standalone` or `cluster`.
-    pub deployment: &'static str,
+
     /// How many items are open in quarantine.
     pub open_items: quarantine::OpenCount,
 }
 
 impl Console {
+    fn names(&self, device: &DeviceId) -> Vec<DeviceId> {
+        gapless_audit::names(self.audit.auditor.register().as_deref(), device)
+    }
+
     /// The page at `/`, and the API at `/api/v1`.
     pub fn routes(self) -> Router {
         let console = Arc::new(self);

@@ -20,12 +20,25 @@ pub(crate) fn optional<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Opt
     Option::<String>::deserialize(deserializer)?.map(|text| parse(&text).map_err(D::Error::custom)).transpose()
 }
 
+pub(crate) fn required<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+    parse(&String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+/// Reads a length of time.
+pub fn length(text: &str) -> Result<std::time::Duration, String> {
+    // The parser panics on a sum that just overflows, which takes more characters than this to write.
+    let short = Some(text.trim()).filter(|text| text.len() <= 20);
+    short
+        .and_then(|text| humantime::parse_duration(text).ok())
+        .ok_or_else(|| "write a length of time as 30s, 10m, 1h or 1d".into())
+}
+
 /// Reads a time, a date, `now`, or a length of time ago. With no offset, it is in UTC.
 pub fn parse(text: &str) -> Result<Timestamp, String> {
     if text == "now" {
         return Ok(Timestamp::now());
     }
-    if let Ok(ago) = humantime::parse_duration(text.trim_start_matches('-').trim_end_matches("ago").trim()) {
+    if let Ok(ago) = length(text.trim_start_matches('-').trim_end_matches("ago")) {
         return Ok(Timestamp::now().minus(ago));
     }
     let instant = match from_iso(text) {
@@ -49,6 +62,6 @@ mod tests {
         assert_eq!(parse("2026-03-01T12:00"), Ok(noon));
         assert_eq!(parse("2026-03-01"), Ok(noon.minus(std::time::Duration::from_secs(12 * 3600))));
         assert_eq!(parse("2h").map(|time| Timestamp::now().since(time).as_secs() / 60), Ok(120));
-        assert!(parse("01/03/2026").is_err());
+        assert!(parse("01/03/2026").is_err() && parse("18446744073709551615s1000ms").is_err());
     }
 }

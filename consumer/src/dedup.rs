@@ -62,10 +62,10 @@ impl Dedup {
     pub(crate) fn screen(&mut self, batch: &Batch, trust: Trust, now: Timestamp) -> Screening {
         self.runs.count(batch.len(), now);
         let (mut verdicts, mut suspects) = (Vec::with_capacity(batch.readings.len()), vec![]);
-        let (maybes, kept_from) = (self.filter(batch), self.layout.kept_from(now));
+        let maybes = self.filter(batch);
         for (place, (reading, maybe)) in batch.readings.iter().zip(maybes).enumerate() {
             let time = reading.collected_at();
-            if time < kept_from {
+            if time < self.layout.kept_from(reading.device(), now) {
                 verdicts.push(Verdict::Expired);
                 continue;
             }

@@ -4,10 +4,13 @@
 //! - Keys are written after their readings and their changes, and a partition's progress after its keys.
 //! - If a call is abandoned halfway, the `Ingest` must be dropped with it.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, stream};
-use gapless_model::{Batch, Downlink, Reason, Timestamp};
+use gapless_model::{Batch, Downlink, Reading, Reason, Timestamp};
 use gapless_service::{logs::Throttle, retry};
 use gapless_store::{Changes, Mark, Progress, Trust, Writes};
 use metrics::{counter, histogram};
@@ -19,6 +22,7 @@ use crate::{
     receipts::Receipts,
 };
 
+const LATE: Duration = Duration::from_secs(5);
 const LOADS_AT_ONCE: usize = 32;
 /// The end-to-end latency is taken from one reading in this many.
 const LATENCY_SAMPLE: usize = 16;
@@ -35,7 +39,7 @@ impl Ingest {
     pub fn new(store: Arc<dyn Writes>, memory: Arc<Memory>, progress: &[Progress]) -> Self {
         // Any partition's keys may concern us, since adding partitions moves devices.
         let newest_key = progress.iter().map(|progress| progress.newest_key).max().unwrap_or(Timestamp::MIN);
-        Self { dedup: Dedup::new(memory, store.layout(), newest_key), store, downlink: None }
+        Self { dedup: Dedup::new(memory, store.layout().clone(), newest_key), store, downlink: None }
     }
 
     /// Makes it give receipts for the records that have an origin.
@@ -46,6 +50,13 @@ impl Ingest {
     /// Writes the batch's new readings and its quarantined items. Returns how many readings were new.
     pub async fn write(&mut self, mut batch: Batch, trust: Trust, now: Timestamp) -> usize {
         let (receipts, mut changes) = (Receipts::of(&batch), Changes::arriving(&batch, now));
+        // These readings may already show as a gap. Once their gateway has its receipt, that gap would count as lost.
+        let is_late =
+            |reading: &Reading| reading.origin.is_some() && reading.received_at.since(reading.collected_at()) > LATE;
+        let is_overdue = batch.readings.iter().any(|reading| reading.always_write || is_late(reading));
+        let corrections = self.dedup.memory.retractions.fresh(&*self.store).await;
+        let retracted = batch.readings.extract_if(.., |reading| corrections.bar(reading)).count();
+        counter!("gapless_readings_retracted_total").increment(retracted as u64);
         let mut screening = self.dedup.screen(&batch, trust, now);
         counter!("gapless_dedup_suspects_total").increment(screening.suspected as u64);
         counter!("gapless_dedup_key_loads_total").increment(screening.wanted.len() as u64);
@@ -64,12 +75,11 @@ impl Ingest {
         changes.add_written(&batch.readings);
         let (batch, started) = (Arc::new(batch), Instant::now());
         if !batch.is_empty() || !changes.is_empty() {
-            let is_awaited = batch.readings.iter().any(|reading| reading.always_write);
-            let trust = if is_awaited { Trust::Nothing } else { trust };
+            let trust = if batch.readings.iter().any(|reading| reading.always_write) { Trust::Nothing } else { trust };
             retry::forever("store", || self.store.write(batch.clone(), &changes, trust, now)).await;
             histogram!("gapless_store_write_seconds").record(started.elapsed());
-            // Whoever imports or resends will look for gaps as soon as the receipt comes.
-            self.write_changes(is_awaited, now).await;
+            self.dedup.memory.retractions.undo(&*self.store, &batch.readings, &corrections).await;
+            self.write_changes(is_overdue, now).await;
         }
         if let Some(downlink) = &self.downlink {
             for message in receipts.messages() {

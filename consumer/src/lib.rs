@@ -9,6 +9,7 @@ mod local;
 mod marks;
 mod memory;
 mod receipts;
+mod retractions;
 mod runs;
 #[cfg(feature = "kafka")]
 mod worker;

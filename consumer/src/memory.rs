@@ -72,6 +72,7 @@ pub struct Memory {
     pub(crate) filter: Mutex<Filter>,
     cache: Cache<Window, KeySet>,
     pub(crate) window_keys_max: usize,
+    pub(crate) retractions: crate::retractions::Retractions,
 }
 
 impl Memory {
@@ -97,7 +98,12 @@ impl Memory {
             .time_to_live(settings.cache_time.min(Duration::from_secs(365 * 24 * 3600)))
             .build();
         let filter = Mutex::new(Filter { current: bloom()?, previous: bloom()?, room: keys, settings, generation: 0 });
-        Ok(Arc::new(Self { filter, cache, window_keys_max: bytes / WINDOW_SHARE / 20 }))
+        Ok(Arc::new(Self {
+            filter,
+            cache,
+            retractions: Default::default(),
+            window_keys_max: bytes / WINDOW_SHARE / 20,
+        }))
     }
 
     pub(crate) fn cached(&self, window: &Window) -> Option<KeySet> {

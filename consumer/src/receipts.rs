@@ -1,6 +1,6 @@
 //! What to tell gateways once a batch is durable. It does no I/O.
 //! - A duplicate counts as stored, since it usually means that the first receipt was lost.
-//! - So does a reading that is past retention: the store has done all that it ever will with it.
+//! - So does a reading that is past retention, or in a deleted stretch: the store has done all that it ever will with it.
 
 use std::collections::BTreeMap;
 

@@ -27,7 +27,7 @@ impl Downlink for Heard {
 
 fn start() -> (TempDir, Arc<SqliteStore>, Arc<Heard>, Ingest) {
     let (directory, heard) = (tempfile::tempdir().unwrap(), Arc::<Heard>::default());
-    let settings = StoreSettings { bucket: None, retention: Some(DAY) };
+    let settings = StoreSettings { retention: Some(DAY), ..Default::default() };
     let store = Arc::new(SqliteStore::create(directory.path(), &settings).unwrap());
     let ingest = Ingest::new(store.clone(), Memory::new(Default::default()).unwrap(), &[]);
     (directory, store, heard.clone(), ingest.with_downlink(heard))

@@ -165,7 +165,7 @@ async fn ingest_never_revives_a_quarantined_item(backend: Backend) {
 async fn bucket_width_is_fixed_when_the_store_is_made(backend: Backend) {
     let pipeline = Pipeline::new(backend);
     let with = async |seconds: Option<u64>| {
-        create(&pipeline, StoreSettings { bucket: seconds.map(Duration::from_secs), retention: None }).await
+        create(&pipeline, StoreSettings { bucket: seconds.map(Duration::from_secs), ..Default::default() }).await
     };
     with(Some(60)).await.unwrap();
     assert_eq!(with(None).await.unwrap().layout().bucket.as_secs(), 60);
@@ -174,7 +174,7 @@ async fn bucket_width_is_fixed_when_the_store_is_made(backend: Backend) {
 
 async fn readings_and_keys_expire_by_their_own_time(backend: Backend) {
     let (pipeline, day) = (Pipeline::new(backend), Duration::from_secs(86_400));
-    let settings = StoreSettings { bucket: None, retention: Some(day) };
+    let settings = StoreSettings { retention: Some(day), ..Default::default() };
     let store = create(&pipeline, settings).await.unwrap();
     let (old, new) = (Timestamp::now().minus(day).plus(Duration::from_secs(2)), Timestamp::now());
     let windows = [old, new].map(|time| Window { device: device("a"), bucket: time.floor(store.layout().bucket) });

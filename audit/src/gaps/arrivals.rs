@@ -30,6 +30,8 @@ pub(super) struct StreamArrivals {
     pub(super) refused: Vec<Arrived>,
     /// How many numbers of the first stored run had not arrived when their holes were forgotten.
     pub(super) forgotten: u64,
+    /// How many of those had been refused.
+    pub(super) forgotten_refused: u64,
 }
 
 impl Arrivals {
@@ -41,11 +43,18 @@ impl Arrivals {
         }
         join(&mut stream.stored);
         join(&mut stream.refused);
-        stream.refused.drain(..stream.refused.len().saturating_sub(RUNS_MAX));
+
         if let Some(excess) = stream.stored.len().checked_sub(RUNS_MAX) {
             for next in stream.stored.drain(1..=excess).collect::<Vec<_>>() {
                 let first = &mut stream.stored[0];
                 stream.forgotten += next.numbers.start.abs_diff(first.numbers.end);
+                for refused in
+                    stream.refused.drain(..stream.refused.partition_point(|run| run.numbers.end <= next.numbers.end))
+                {
+                    let (start, end) =
+                        (refused.numbers.start.max(first.numbers.end), refused.numbers.end.min(next.numbers.start));
+                    stream.forgotten_refused += end.max(start).abs_diff(start);
+                }
                 (first.numbers.end, first.times.to) = (next.numbers.end, next.times.to);
             }
         }

@@ -1,13 +1,14 @@
-//! Counts stored and missing readings in equal stretches of time. Whole hours are exact for stored readings.
-//! Within an hour's even run, and within a gap, readings are taken to be evenly spaced.
+//! Counts stored and missing readings in equal stretches of time. Stored ones are exact in steps of five minutes.
+//! In shorter steps, and within a gap or a deleted stretch, readings are taken to be evenly spaced.
 
 use std::{ops::Range, time::Duration};
 
 use gapless_model::Timestamp;
+use gapless_store::Retraction;
 use serde::Serialize;
 
 use super::{Cause, Gap};
-use crate::summary::Timing;
+use crate::summary::{SLICE, Timing};
 
 /// Lengths of time, in seconds, that people read easily. Past the last, whole weeks.
 const TIDY_SECONDS: [f64; 23] = [
@@ -32,6 +33,10 @@ pub struct Grid {
 pub struct Cell {
     /// Readings of one time count once.
     pub stored: u64,
+    /// Of those, the ones whose values are all of good quality. Only steps of five minutes count them.
+    pub good: u64,
+    /// Deleted, and not replaced.
+    pub retracted: u64,
     /// For each of [`Cause::ALL`].
     pub by_cause: [u64; Cause::ALL.len()],
 }
@@ -54,14 +59,15 @@ impl Cell {
 
     /// Adds another's counts.
     pub fn merge(&mut self, other: &Self) {
-        self.stored += other.stored;
+        (self.stored, self.good) = (self.stored + other.stored, self.good + other.good);
+        self.retracted += other.retracted;
         self.by_cause.iter_mut().zip(other.by_cause).for_each(|(count, more)| *count = count.saturating_add(more));
     }
 }
 
 impl Serialize for Cell {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.stored, self.missing(), self.cause()).serialize(serializer)
+        (self.stored, self.missing(), self.cause(), self.retracted).serialize(serializer)
     }
 }
 
@@ -97,32 +103,72 @@ impl Grid {
 
     pub(crate) fn count(&self, hours: &[Timing], gaps: &[Gap]) -> Vec<Cell> {
         let mut cells = vec![Cell::default(); self.columns];
-        for hour in hours {
-            let mut at = hour.first;
-            self.spread(at, 0, 1, 1, |column, count| cells[column].stored += count);
-            for stride in &hour.strides {
-                self.spread(at, stride.length, stride.steps, stride.steps, |column, count| {
-                    cells[column].stored += count
-                });
-                at.0 += stride.length;
+        if self.is_in_slices() {
+            let (range, slices) = (self.range(), hours.iter().flat_map(Timing::slices));
+            for (start, stored, good) in slices.filter(|(start, ..)| range.contains(start)) {
+                cells[self.column(start)].merge(&Cell { stored, good, ..Cell::default() });
             }
+        } else {
+            self.spread_stored(hours, &self.range(), |column, count| cells[column].stored += count);
         }
         for gap in gaps {
             let length = gap.to.0.saturating_sub(gap.from.0);
-            self.spread(gap.from, length, gap.missing.saturating_add(1), gap.missing, |column, count| {
-                let cell = &mut cells[column].by_cause[gap.cause as usize];
-                *cell = cell.saturating_add(count);
-            });
+            self.spread(
+                (gap.from, length),
+                gap.missing.saturating_add(1),
+                gap.missing,
+                &self.range(),
+                |column, count| {
+                    let cell = &mut cells[column].by_cause[gap.cause as usize];
+                    *cell = cell.saturating_add(count);
+                },
+            );
         }
         cells
     }
 
-    /// Deals out the points that end the first `points` of a stretch's equal `parts`.
-    fn spread(&self, from: Timestamp, length: i64, parts: u64, points: u64, mut add: impl FnMut(usize, u64)) {
-        let before = |time: Timestamp| match time.since(from).as_nanos() {
+    /// Whether each of a summary's slices lies in one column.
+    pub(crate) fn is_in_slices(&self) -> bool {
+        self.step.as_nanos().is_multiple_of(SLICE.as_nanos()) && self.from == self.from.floor(SLICE)
+    }
+
+    pub(crate) fn count_retracted(&self, hours: &[Timing], retraction: &Retraction, cells: &mut [Cell]) {
+        let Some(deleted) = retraction.deleted else { return };
+        let mut left = vec![0; self.columns];
+        let steps = (deleted.to.0 - deleted.from.0, retraction.readings.saturating_sub(1));
+        for (length, steps) in [(0, 1), steps] {
+            self.spread((deleted.from, length), steps, steps, &self.range(), |column, count| left[column] += count);
+        }
+        self.spread_stored(hours, &retraction.range(), |column, count| {
+            left[column] = left[column].saturating_sub(count)
+        });
+        cells.iter_mut().zip(left).for_each(|(cell, left)| cell.retracted += left);
+    }
+
+    fn spread_stored(&self, hours: &[Timing], within: &Range<Timestamp>, mut add: impl FnMut(usize, u64)) {
+        for hour in hours.iter().filter(|hour| hour.first < within.end && hour.last >= within.start) {
+            let mut at = hour.first;
+            self.spread((at, 0), 1, 1, within, &mut add);
+            for stride in &hour.strides {
+                self.spread((at, stride.length), stride.steps, stride.steps, within, &mut add);
+                at.0 += stride.length;
+            }
+        }
+    }
+
+    /// Deals out those of the points that end the first `points` of a stretch's equal `parts` which lie `within`.
+    fn spread(
+        &self,
+        (from, length): (Timestamp, i64),
+        parts: u64,
+        points: u64,
+        within: &Range<Timestamp>,
+        mut add: impl FnMut(usize, u64),
+    ) {
+        let before = |time: Timestamp| match time.min(within.end).max(within.start).since(from).as_nanos() {
             0 => 0,
             _ if length <= 0 => points,
-            reach => ((reach * u128::from(parts) - 1) / length as u128).min(points.into()) as u64,
+            reach => ((reach * u128::from(parts)).saturating_sub(1) / length as u128).min(points.into()) as u64,
         };
         let columns = self.column(from)..=self.column(Timestamp(from.0.saturating_add(length)));
         for column in columns.filter(|_| self.columns > 0) {

@@ -3,6 +3,7 @@
 //! - Nothing is missing until the store has caught up past the time at which it should have arrived.
 
 mod arrivals;
+mod excused;
 mod grid;
 mod rhythm;
 mod sequence;
@@ -16,8 +17,8 @@ use utoipa::ToSchema;
 pub(crate) use self::{
     arrivals::Arrivals,
     rhythm::{POOL_HOURS, POOL_STEPS},
-    sequence::{Told, is_backlogged, is_silent},
-    verdict::{Evidence, Verdict},
+    sequence::{Told, Wanted, is_backlogged, is_silent},
+    verdict::{Evidence, Route, Verdict},
 };
 pub use self::{
     grid::{Cell, Grid},

@@ -7,8 +7,8 @@ use gapless_model::Timestamp;
 use super::rhythm::{self, POOL_HOURS, POOL_STEPS, Rhythm};
 use crate::summary::{Steps, Stride, Timing};
 
-/// So many equal long steps in a row are a new interval, unless the register says otherwise.
-const NEW_PACE_STEPS: usize = 5;
+/// So many equal long steps in a row are a new interval, unless the register says otherwise or the old one comes back.
+const NEW_PACE_STEPS: u64 = 5;
 /// Drift is judged by this many skipped ticks on either side.
 const DRIFT_NEIGHBOURS: usize = 12;
 
@@ -32,11 +32,18 @@ pub(super) struct Timeline<'a> {
     registered: Option<Duration>,
     legs: Vec<Leg>,
     rhythms: Vec<OnceCell<Option<Rhythm>>>,
+    overall: OnceCell<Option<Rhythm>>,
 }
 
 impl<'a> Timeline<'a> {
     pub(super) fn new(hours: &'a [Timing], registered: Option<Duration>) -> Self {
-        let mut timeline = Self { hours, registered, legs: vec![], rhythms: vec![OnceCell::new(); hours.len()] };
+        let mut timeline = Self {
+            hours,
+            registered,
+            legs: vec![],
+            overall: OnceCell::new(),
+            rhythms: vec![OnceCell::new(); hours.len()],
+        };
         let (mut from, mut steps_before) = (hours.first().map_or(Timestamp::MIN, |hour| hour.first), 0);
         for (hour, timing) in hours.iter().enumerate() {
             for stride in timeline.step_into(hour).map(Stride::one).into_iter().chain(timing.strides.iter().copied()) {
@@ -63,12 +70,14 @@ impl<'a> Timeline<'a> {
         let long: Vec<_> = long.filter_map(|(place, leg)| Some((place, leg, self.rhythm(leg.hour)?))).collect();
         let is_skip = |leg: &Leg, rhythm: &Rhythm| rhythm.is_skipped_tick(leg.stride.longest);
         let skips = long.iter().enumerate().filter(|(_, (_, leg, rhythm))| is_skip(leg, rhythm));
-        let skips: Vec<_> = skips.enumerate().map(|(skips, (all, (_, leg, _)))| (leg.steps_before, all - skips)).collect();
+        let skips: Vec<_> =
+            skips.enumerate().map(|(skips, (all, (_, leg, _)))| (leg.steps_before, all - skips)).collect();
         let is_drift = |leg: &Leg, rhythm: &Rhythm| match leg.stride.steps {
             1 => {
                 let at = skips.partition_point(|(place, _)| *place < leg.steps_before);
                 rhythm::is_drift(
                     &skips[at.saturating_sub(DRIFT_NEIGHBOURS)..skips.len().min(at + DRIFT_NEIGHBOURS + 1)],
+                    rhythm.interval,
                 )
             }
             // They were too many to keep apart.
@@ -82,9 +91,11 @@ impl<'a> Timeline<'a> {
         .collect()
     }
 
-    fn missing(&self, place: usize, &Rhythm { interval, threshold }: &Rhythm) -> u64 {
+    fn missing(&self, place: usize, rhythm: &Rhythm) -> u64 {
+        let Rhythm { interval, threshold, .. } = *rhythm;
         let Leg { stride, hour, .. } = self.legs[place];
         let is_gap = match stride.steps {
+            1 if rhythm.is_on_beat(stride.length) => stride.length as f64 > threshold,
             1 => stride.length as f64 - self.made_up(place, interval) > threshold,
             _ => stride.mean() > threshold || stride.longest as f64 > threshold.max(1.9 * interval),
         };
@@ -108,10 +119,11 @@ impl<'a> Timeline<'a> {
     fn is_new_pace(&self, place: usize) -> bool {
         let own = self.legs[place].stride;
         let alike = |leg: &&Leg| are_alike(leg.stride.longest as f64, own.mean());
-        let before = self.legs[..place].iter().rev().take(NEW_PACE_STEPS).take_while(alike);
-        let from_here = self.legs[place..].iter().take(NEW_PACE_STEPS).take_while(alike);
-        let steps: u64 = before.chain(from_here).map(|leg| leg.stride.steps).sum();
-        self.registered.is_none() && steps >= NEW_PACE_STEPS as u64
+        let before = self.legs[..place].iter().rev().take(POOL_STEPS as usize).take_while(alike).count();
+        let from_here = self.legs[place..].iter().take(POOL_STEPS as usize).take_while(alike).count();
+        let steps: u64 = self.legs[place - before..place + from_here].iter().map(|leg| leg.stride.steps).sum();
+        let is_at_an_end = before == place || place + from_here == self.legs.len();
+        self.registered.is_none() && steps >= if is_at_an_end { NEW_PACE_STEPS } else { POOL_STEPS }
     }
 
     fn step_into(&self, hour: usize) -> Option<i64> {
@@ -120,20 +132,30 @@ impl<'a> Timeline<'a> {
 
     fn rhythm(&self, hour: usize) -> Option<Rhythm> {
         *self.rhythms[hour].get_or_init(|| {
-            let (mut pool, mut reach) = (Steps::default(), 0);
-            while reach <= 2 * POOL_HOURS && pool.count() < POOL_STEPS {
-                let places = [hour.checked_sub(reach), Some(hour + reach).filter(|_| reach > 0)];
-                for place in places.into_iter().flatten().filter(|place| *place < self.hours.len()) {
-                    pool.merge(&self.hours[place].steps);
-                    self.step_into(place).into_iter().for_each(|step| pool.add(step));
-                }
-                reach += 1;
-            }
+            let pool = self.pool(hour, POOL_STEPS, 2 * POOL_HOURS);
             match self.registered {
                 Some(interval) => Some(Rhythm::of(interval.as_nanos() as f64, &pool)),
-                None => Rhythm::learn(&pool),
+                // Where a device is flaky, too few of its steps agree to show the interval that it keeps elsewhere.
+                None => Rhythm::learn(&pool).or_else(|| {
+                    let overall = self.overall.get_or_init(|| Rhythm::learn(&self.pool(0, u64::MAX, self.hours.len())));
+                    overall.filter(|overall| pool.quantile(0.1).is_some_and(|short| short > 0.5 * overall.interval))
+                }),
             }
         })
+    }
+
+    /// The steps of the hours on either side of one, until they are so many or reach so far.
+    fn pool(&self, hour: usize, steps: u64, reach_max: usize) -> Steps {
+        let (mut pool, mut reach) = (Steps::default(), 0);
+        while reach <= reach_max && pool.count() < steps {
+            let places = [hour.checked_sub(reach), Some(hour + reach).filter(|_| reach > 0)];
+            for place in places.into_iter().flatten().filter(|place| *place < self.hours.len()) {
+                pool.merge(&self.hours[place].steps);
+                self.step_into(place).into_iter().for_each(|step| pool.add(step));
+            }
+            reach += 1;
+        }
+        pool
     }
 }
 

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use gapless_decode::Entry;
 use gapless_model::{DeviceId, GatewayId, Timestamp};
-use gapless_store::GatewayState;
-use gapless_wire::{Heartbeat, Numbers};
+use gapless_store::{GatewayState, HOUR, Retraction};
+use gapless_wire::Heartbeat;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Arrivals, Cause, Gap, Kind, Told, is_backlogged, is_silent,
+    Arrivals, Cause, Gap, Kind, Told, Wanted, excused, is_backlogged, is_silent,
     rhythm::Rhythm,
     sequence::{Holes, IN_FLIGHT, Source},
     timeline::{Pause, Timeline},
@@ -43,6 +43,14 @@ pub enum IntervalSource {
     Learned,
 }
 
+/// One gateway that collects the device under one name.
+pub(crate) struct Route<'a> {
+    pub(crate) name: &'a DeviceId,
+    pub(crate) gateway: &'a GatewayState,
+    pub(crate) told: &'a Told,
+    pub(crate) arrivals: &'a Arrivals,
+}
+
 pub(crate) struct Evidence<'a> {
     pub(crate) device: &'a DeviceId,
     /// Some of its hours, with none left out between them.
@@ -50,9 +58,11 @@ pub(crate) struct Evidence<'a> {
     /// The last of those is its latest.
     pub(crate) reaches_present: bool,
     pub(crate) entry: Option<&'a Entry>,
-    pub(crate) arrivals: &'a Arrivals,
-    /// Its gateways, the one that was heard last at the end.
-    pub(crate) gateways: Vec<(&'a GatewayState, &'a Told)>,
+    pub(crate) retractions: &'a [Retraction],
+    /// Under each of its names.
+    pub(crate) arrivals: Vec<&'a Arrivals>,
+    /// That of the gateway that was heard last is at the end.
+    pub(crate) routes: Vec<Route<'a>>,
     /// The store has all that reached the centre by this time.
     pub(crate) as_of: Option<Timestamp>,
     /// Earlier readings are past retention, and not worth asking for.
@@ -62,7 +72,7 @@ pub(crate) struct Evidence<'a> {
 pub(crate) struct Verdict {
     /// In the order of time.
     pub(crate) gaps: Vec<Gap>,
-    pub(crate) wanted: Vec<(GatewayId, Numbers)>,
+    pub(crate) wanted: Vec<Wanted>,
     pub(crate) gateway: Option<GatewayId>,
     pub(crate) interval: Option<(Duration, IntervalSource)>,
     /// It can change by this time with no new reading and no new word from a gateway.
@@ -81,9 +91,9 @@ impl Verdict {
 
 impl Evidence<'_> {
     pub(crate) fn weigh(&self) -> Verdict {
-        let (Self { device, arrivals, as_of, .. }, mut holes) = (self, Holes::default());
-        for (gateway, told) in &self.gateways {
-            Source { device, gateway, told, arrivals, as_of: *as_of, kept_from: self.kept_from }.find(&mut holes);
+        let (as_of, mut holes) = (self.as_of, Holes::default());
+        for route in &self.routes {
+            Source { route, evidence: self }.find(&mut holes);
         }
         let mut numbered: Vec<_> = holes.gaps.iter().chain(&holes.in_flight).collect();
         numbered.sort_by_key(|gap| gap.from);
@@ -91,7 +101,8 @@ impl Evidence<'_> {
         let timed = if self.entry.is_some_and(|entry| entry.on_change) { &[] } else { self.hours };
         let timeline = Timeline::new(timed, registered);
         let rhythm = timeline.last_rhythm();
-        let mut gaps = self.unexplained(timeline.pauses(), &numbered);
+        let mut gaps =
+            self.unexplained(timeline.pauses().iter().flat_map(|pause| self.due(pause)).collect(), &numbered);
 
         let again = as_of.unwrap_or(Timestamp::MIN).plus(AGAIN_AFTER);
         let is_undecided = !holes.in_flight.is_empty() || holes.gaps.iter().any(|gap| gap.cause == Cause::Waiting);
@@ -122,15 +133,23 @@ impl Evidence<'_> {
         pauses.into_iter().filter_map(remainder).collect()
     }
 
+    /// The parts of a pause in which readings were due.
+    fn due(&self, pause: &Pause) -> Vec<Pause> {
+        excused::outside(pause, self.entry.map_or(&[], |entry| &entry.out_of_service), self.retractions)
+    }
+
     fn cause_between(&self, from: Timestamp, to: Timestamp) -> Cause {
-        let is_gateways = |name: &GatewayId| self.gateways.iter().any(|(gateway, _)| gateway.gateway == *name);
-        let streams = self.arrivals.streams.iter().filter(|((name, _), _)| is_gateways(name));
+        let streams = self
+            .routes
+            .iter()
+            .flat_map(|route| route.arrivals.streams.iter().filter(|((name, _), _)| *name == route.gateway.gateway));
         let mut epoch_starts = streams.filter_map(|(_, stream)| Some(stream.stored.first()?.times.from));
+        let numbered_to = self.arrivals.iter().filter_map(|arrivals| arrivals.numbered_to()).max();
         if self.was_refused_between(from, to) {
             Cause::Quarantined
         } else if epoch_starts.any(|start| from < start && start <= to) {
             Cause::GatewayOffline
-        } else if !self.gateways.is_empty() && self.arrivals.numbered_to() < Some(to) && self.as_of < Some(to) {
+        } else if !self.routes.is_empty() && numbered_to < Some(to) && self.as_of < Some(to) {
             // Its summary is ahead of its numbers for a moment.
             Cause::Waiting
         } else {
@@ -139,37 +158,51 @@ impl Evidence<'_> {
     }
 
     fn was_refused_between(&self, from: Timestamp, to: Timestamp) -> bool {
-        self.gateways.is_empty() && self.arrivals.refusals.iter().any(|times| times.from < to && from < times.to)
+        let mut refusals = self.arrivals.iter().flat_map(|arrivals| &arrivals.refusals);
+        self.routes.is_empty() && refusals.any(|times| times.from < to && from < times.to)
     }
 
     /// The gap since its last reading, and when to look again. A device that only ever had history has none.
-    fn tail(&self, rhythm: Rhythm, numbered: &[&Gap]) -> Option<(Option<Gap>, Timestamp)> {
+    fn tail(&self, rhythm: Rhythm, numbered: &[&Gap]) -> Option<(Vec<Gap>, Timestamp)> {
         let (last, as_of) = (self.hours.last().filter(|_| self.reaches_present)?.last, self.as_of?);
         let delay = self.hours.iter().rev().filter_map(|hour| hour.live_delay).take(2).max();
-        let delay = delay.or((self.arrivals.was_live && !self.gateways.is_empty()).then_some(Duration::ZERO))?;
+        let delay = delay.or(self.routes.iter().any(|route| route.arrivals.was_live).then_some(Duration::ZERO));
+        let offset = || self.hours.iter().rev().take(2).find_map(|hour| hour.clock_offset);
+        let (delay, offset) = delay.map(|delay| (delay, 0)).or_else(|| Some((Duration::ZERO, offset()?)))?;
+        // From here on, times are by the device's own clock.
+        let (as_of, by_centre) =
+            (Timestamp(as_of.0 - offset), |time: Timestamp| Timestamp(time.0.saturating_add(offset)));
         let from = numbered.iter().map(|gap| gap.to).fold(last, Timestamp::max);
         let due = from.plus(Duration::from_nanos(rhythm.threshold as u64)).plus(delay.mul_f64(1.5) + IN_FLIGHT);
-        let cause = match self.gateways.last() {
-            _ if as_of < due => None,
+        let gateway = self.routes.last().map(|route| route.gateway);
+        let retired_at = gateway.and_then(|gateway| gateway.retired_at).filter(|at| *at > from);
+        let cause = match gateway {
+            _ if retired_at.unwrap_or(as_of) < due => None,
             None if self.was_refused_between(from, as_of) => Some(Cause::Quarantined),
             None => Some(Cause::DeviceSilent),
-            Some((gateway, _)) if is_silent(gateway, self.as_of) => Some(Cause::GatewayOffline),
+            Some(_) if retired_at.is_some() => Some(Cause::Lost),
+            Some(gateway) if gateway.retired_at.is_some() => Some(Cause::DeviceSilent),
+            Some(gateway) if is_silent(gateway, self.as_of) => Some(Cause::GatewayOffline),
             // Only its next heartbeat, or the lack of one, can tell whose silence it is.
-            Some((gateway, _)) if gateway.received_at.plus(IN_FLIGHT / 2) < due => None,
+            Some(gateway) if gateway.received_at.plus(IN_FLIGHT / 2) < due => None,
             // With so many devices, its heartbeats take turns to tell of them.
-            Some((gateway, _)) if is_backlogged(gateway) && gateway.heartbeat.streams.len() >= Heartbeat::PAGE => {
+            Some(gateway) if is_backlogged(gateway) && gateway.heartbeat.streams.len() >= Heartbeat::PAGE => {
                 Some(Cause::Waiting)
             }
             Some(_) => Some(Cause::DeviceSilent),
         };
-        let silence = as_of.since(from);
-        let missing = (silence.as_nanos() as f64 / rhythm.interval) as u64;
-        let gap = cause.map(|cause| Gap { open: true, ..self.time_gap(from, as_of, missing.max(1), cause) });
-        Some((gap, if cause.is_some() { as_of.plus(silence / AGAIN_AT_GROWTH) } else { due }))
+        let Some(cause) = cause else { return Some((vec![], retired_at.map_or(by_centre(due), |_| Timestamp::MAX))) };
+        let (to, silence) = (retired_at.unwrap_or(as_of), retired_at.unwrap_or(as_of).since(from));
+        let whole = Pause { from, to, missing: ((silence.as_nanos() as f64 / rhythm.interval) as u64).max(1) };
+        let gap =
+            |part: Pause| Gap { open: part.to == as_of, ..self.time_gap(part.from, part.to, part.missing, cause) };
+        let stale_at =
+            retired_at.map_or(by_centre(as_of).plus((silence / AGAIN_AT_GROWTH).min(HOUR)), |_| Timestamp::MAX);
+        Some((self.due(&whole).into_iter().map(gap).collect(), stale_at))
     }
 
     fn gateway(&self) -> Option<GatewayId> {
-        self.gateways.last().map(|(gateway, _)| gateway.gateway.clone())
+        self.routes.last().map(|route| route.gateway.gateway.clone())
     }
 
     fn time_gap(&self, from: Timestamp, to: Timestamp, missing: u64, cause: Cause) -> Gap {

@@ -3,7 +3,7 @@
 //! - A gateway that is offline has that one alert, whatever its devices lack, and its backlog raises no other while
 //!   it shrinks.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use gapless_model::{DeviceId, GatewayId, Timestamp};
 use gapless_store::GatewayState;
@@ -18,6 +18,11 @@ use super::{
 
 /// A condition must last this long to fire, which is time for gateways to find a centre that has restarted.
 const HOLD: Duration = Duration::from_secs(15);
+/// With fewer days than this left on its disk, standalone warns.
+pub const DISK_DAYS_MIN: f64 = 14.0;
+/// An alert whose devices keep changing is posted no more often than this.
+const CHANGES_APART: Duration = Duration::from_secs(60);
+const LISTED_MAX: usize = 100;
 const NAMED_MAX: usize = 3;
 
 /// What an alert is about.
@@ -38,10 +43,12 @@ pub enum AlertKind {
     SpoolFilling,
     /// Reconciliation found that the store lacked readings which it had acknowledged.
     Mismatch,
+    /// Standalone's disk will be full within two weeks.
+    DiskFilling,
 }
 
 impl AlertKind {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 8] = [
         Self::Gap,
         Self::LowCompleteness,
         Self::GatewaySilent,
@@ -49,6 +56,7 @@ impl AlertKind {
         Self::OldestAgeRising,
         Self::SpoolFilling,
         Self::Mismatch,
+        Self::DiskFilling,
     ];
 }
 
@@ -67,14 +75,20 @@ pub struct Alert {
     pub devices: usize,
     /// In words.
     pub summary: String,
+    /// The devices, in order, if it is about some of them.
+    #[serde(skip)]
+    members: Arc<[DeviceId]>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
 pub(super) struct Change {
-    /// `firing` or `resolved`.
+    /// `firing`, `changed` or `resolved`.
     status: &'static str,
     #[serde(flatten)]
     alert: Alert,
+    /// The first of the devices that have joined it since it was last posted, and of those that have left.
+    opened: Vec<DeviceId>,
+    closed: Vec<DeviceId>,
 }
 
 pub(super) struct Signs<'a> {
@@ -83,17 +97,31 @@ pub(super) struct Signs<'a> {
     pub(super) spools: &'a BTreeMap<GatewayId, Trend>,
     pub(super) kafka: &'a Trend,
     pub(super) mismatches: Vec<(GatewayId, String)>,
+    pub(super) disk_days_left: Option<f64>,
 }
 
 impl Signs<'_> {
     /// The conditions that hold now.
     pub(super) fn alerts(&self, now: Timestamp) -> Vec<Alert> {
         let mut alerts = vec![];
-        let mut raise = |alert, gateway: Option<&GatewayId>, devices: Option<usize>, summary| {
-            let devices = devices.or_else(|| self.totals.of_gateway.get(gateway?).copied()).unwrap_or(0);
-            alerts.push(Alert { alert, gateway: gateway.cloned(), since: now, devices, summary });
+        let mut raise = |alert, gateway: Option<&GatewayId>, members: Option<&[DeviceId]>, summary| {
+            let devices =
+                members.map(<[_]>::len).or_else(|| self.totals.of_gateway.get(gateway?).copied()).unwrap_or(0);
+            alerts.push(Alert {
+                alert,
+                gateway: gateway.cloned(),
+                since: now,
+                devices,
+                summary,
+                members: members.unwrap_or_default().into(),
+            });
         };
-        for (GatewayState { gateway, received_at, heartbeat }, is_online) in self.gateways {
+        if let Some(days) = self.disk_days_left.filter(|days| *days < DISK_DAYS_MIN) {
+            raise(AlertKind::DiskFilling, None, None, format!("The store's disk will be full in {days:.1} days"));
+        }
+        let (retired, serving): (Vec<_>, Vec<_>) =
+            self.gateways.iter().partition(|(state, _)| state.retired_at.is_some());
+        for (GatewayState { gateway, received_at, heartbeat, .. }, is_online) in serving {
             if !is_online {
                 let summary =
                     format!("{gateway} has not been heard since {}", received_at.floor(Duration::from_secs(1)));
@@ -114,7 +142,9 @@ impl Signs<'_> {
             }
         }
         stuck(self.kafka, "Kafka").into_iter().for_each(|(alert, summary)| raise(alert, None, None, summary));
-        for (gateway, summary) in &self.mismatches {
+        for (gateway, summary) in
+            self.mismatches.iter().filter(|(name, _)| retired.iter().all(|(state, _)| state.gateway != *name))
+        {
             raise(AlertKind::Mismatch, Some(gateway), None, summary.clone());
         }
         let is_offline =
@@ -124,7 +154,7 @@ impl Signs<'_> {
             (AlertKind::LowCompleteness, &self.totals.thin, "The last hour is incomplete for"),
         ] {
             for (gateway, devices) in groups.iter().filter(|(gateway, _)| !gateway.as_ref().is_some_and(is_offline)) {
-                raise(alert, gateway.as_ref(), Some(devices.len()), format!("{what} {}", named(devices)));
+                raise(alert, gateway.as_ref(), Some(devices), format!("{what} {}", named(devices)));
             }
         }
         alerts
@@ -153,29 +183,46 @@ fn named(devices: &[DeviceId]) -> String {
     format!("{}{}", devices.iter().take(NAMED_MAX).format(", "), more.unwrap_or_default())
 }
 
-/// The conditions that hold, each with whether it has fired.
+/// When an alert was last posted, and with which devices.
+type Posted = (Timestamp, Arc<[DeviceId]>);
+
+/// The conditions that hold.
 #[derive(Default)]
-pub(super) struct Alerts(BTreeMap<(AlertKind, Option<GatewayId>), (Alert, bool)>);
+pub(super) struct Alerts(BTreeMap<(AlertKind, Option<GatewayId>), (Alert, Option<Posted>)>);
 
 impl Alerts {
     pub(super) fn handle(&mut self, conditions: Vec<Alert>, now: Timestamp) -> Vec<Change> {
         let (mut earlier, mut changes) = (std::mem::take(&mut self.0), vec![]);
         for mut alert in conditions {
             let key = (alert.alert, alert.gateway.clone());
-            let (since, has_fired) =
-                earlier.remove(&key).map_or((now, false), |(old, has_fired)| (old.since, has_fired));
+            let (since, mut posted) = earlier.remove(&key).map_or((now, None), |(old, posted)| (old.since, posted));
             alert.since = since;
-            let fires = has_fired || now.since(since) >= HOLD;
-            changes.extend((fires && !has_fired).then(|| Change { status: "firing", alert: alert.clone() }));
-            self.0.insert(key, (alert, fires));
+            let change = match &posted {
+                None => (now.since(since) >= HOLD).then(|| Change::new("firing", &alert, &[], &alert.members)),
+                Some((at, told)) => (now.since(*at) >= CHANGES_APART && *told != alert.members)
+                    .then(|| Change::new("changed", &alert, told, &alert.members)),
+            };
+            posted = change.as_ref().map(|_| (now, alert.members.clone())).or(posted);
+            changes.extend(change);
+            self.0.insert(key, (alert, posted));
         }
-        let ended = earlier.into_values().filter(|(_, has_fired)| *has_fired);
-        changes.extend(ended.map(|(alert, _)| Change { status: "resolved", alert }));
+        changes.extend(
+            earlier.into_values().filter_map(|(alert, posted)| Some(Change::new("resolved", &alert, &posted?.1, &[]))),
+        );
         changes
     }
 
     pub(super) fn firing(&self) -> Vec<Alert> {
-        self.0.values().filter(|(_, has_fired)| *has_fired).map(|(alert, _)| alert.clone()).collect()
+        self.0.values().filter(|(_, posted)| posted.is_some()).map(|(alert, _)| alert.clone()).collect()
+    }
+}
+
+impl Change {
+    fn new(status: &'static str, alert: &Alert, before: &[DeviceId], after: &[DeviceId]) -> Self {
+        let only_in = |a: &[DeviceId], b: &[_]| {
+            a.iter().filter(|device| b.binary_search(*device).is_err()).take(LISTED_MAX).cloned().collect()
+        };
+        Self { status, alert: alert.clone(), opened: only_in(after, before), closed: only_in(before, after) }
     }
 }
 
@@ -209,13 +256,15 @@ mod tests {
         for (seconds, depth, oldest) in samples {
             trend.add(Sample { at: at(*seconds), depth: *depth, oldest: Duration::from_secs(*oldest) });
         }
-        let gateways = &[(GatewayState { gateway: gateway.clone(), received_at: at(0), heartbeat }, is_online)];
+        let gateways =
+            &[(GatewayState { gateway: gateway.clone(), received_at: at(0), heartbeat, retired_at: None }, is_online)];
         let signs = Signs {
             totals,
             gateways,
             spools: &[(gateway, trend)].into(),
             kafka: &Trend::default(),
             mismatches: vec![],
+            disk_days_left: None,
         };
         signs.alerts(at(0)).iter().map(|alert| alert.alert).collect()
     }
@@ -243,14 +292,32 @@ mod tests {
     }
 
     #[test]
-    fn alert_fires_once_after_its_hold_and_resolves_once() {
-        let alert = Alert { alert: AlertKind::Gap, gateway: None, since: at(0), devices: 1, summary: String::new() };
+    fn alert_is_posted_after_its_hold_when_its_devices_change_and_when_it_ends() {
+        let condition = |names: &str| {
+            let members = names.chars().map(|name| name.to_string().parse().unwrap()).collect();
+            Alert { alert: AlertKind::Gap, gateway: None, since: at(0), devices: 1, summary: String::new(), members }
+        };
         let mut alerts = Alerts::default();
-        let told = [(0, true), (5, false), (10, true), (24, true), (25, true), (40, true), (41, false), (42, false)]
-            .map(|(seconds, holds)| {
-                let changes = alerts.handle(holds.then(|| alert.clone()).into_iter().collect(), at(seconds));
-                changes.iter().map(|change| change.status).join("")
-            });
-        assert_eq!(told, ["", "", "", "", "firing", "", "resolved", ""]);
+        let steps = [
+            (0, "a"),
+            (5, ""),
+            (10, "a"),
+            (24, "a"),
+            (25, "a"),
+            (40, "ab"),
+            (85, "ab"),
+            (200, "ab"),
+            (201, ""),
+            (202, ""),
+        ];
+        let told = steps.map(|(seconds, names)| {
+            let changes =
+                alerts.handle((!names.is_empty()).then(|| condition(names)).into_iter().collect(), at(seconds));
+            changes
+                .iter()
+                .map(|c| format!("{} +{} -{}", c.status, c.opened.iter().join(""), c.closed.iter().join("")))
+                .join("")
+        });
+        assert_eq!(told, ["", "", "", "", "firing +a -", "", "changed +b -", "", "resolved + -ab", ""]);
     }
 }

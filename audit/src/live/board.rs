@@ -4,9 +4,8 @@ use std::{cmp::Reverse, collections::BTreeMap, ops::Range, time::Duration};
 
 use gapless_model::{DeviceId, GatewayId, Timestamp};
 use gapless_store::{Between, HOUR};
-use gapless_wire::Numbers;
 
-use crate::{Cause, Cell, CheckedBy, Device, Finding, Gap, Grid, Kind};
+use crate::{Cause, Cell, CheckedBy, Device, Finding, Gap, Grid, Kind, gaps::Wanted};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Of a device's gaps, the board lists only so many of the newest. It counts them all.
@@ -26,7 +25,7 @@ pub(super) struct Standing {
     is_alarming: bool,
     /// The share of its readings that the last whole hour has, outages aside.
     last_hour: f64,
-    wanted: Vec<(GatewayId, Numbers)>,
+    wanted: Vec<Wanted>,
     stale_at: Timestamp,
 }
 
@@ -59,7 +58,7 @@ impl Standing {
             counts,
             gap_counts,
             gaps,
-            is_alarming: alarming_until.is_some() || !finding.verdict.wanted.is_empty(),
+            is_alarming: alarming_until.is_some(),
             last_hour: if lacking == 0 { 1.0 } else { hour.stored as f64 / (hour.stored + lacking) as f64 },
             stale_at: slides_at.into_iter().chain(alarming_until).fold(finding.verdict.stale_at, Timestamp::min),
             wanted: finding.verdict.wanted,
@@ -142,10 +141,10 @@ impl Board {
     }
 
     /// What each gateway is to be asked to send again.
-    pub(super) fn wanted(&self) -> BTreeMap<GatewayId, Vec<Numbers>> {
+    pub(super) fn wanted(&self) -> BTreeMap<GatewayId, Vec<Wanted>> {
         let mut wanted = BTreeMap::<_, Vec<_>>::new();
-        for (gateway, numbers) in self.standings.values().flat_map(|standing| &standing.wanted) {
-            wanted.entry(gateway.clone()).or_default().push(numbers.clone());
+        for gap in self.standings.values().flat_map(|standing| &standing.wanted) {
+            wanted.entry(gap.gateway.clone()).or_default().push(gap.clone());
         }
         wanted
     }

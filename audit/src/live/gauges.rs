@@ -34,13 +34,18 @@ pub(super) fn publish(board: &Board, watch: &Watch, now: Timestamp) {
         gauge!("gapless_alerts", "alert" => word(kind)).set(firing as f64);
     }
     for (state, wanted) in [("online", true), ("silent", false)] {
-        let gateways = watch.gateways.iter().filter(|(_, is_online)| *is_online == wanted).count();
+        let gateways = watch
+            .gateways
+            .iter()
+            .filter(|(gateway, is_online)| *is_online == wanted && gateway.retired_at.is_none())
+            .count();
         gauge!("gapless_gateways", "state" => state).set(gateways as f64);
     }
     for (state, _) in &watch.gateways {
         let (labels, counts, figures) =
             ([("gateway", state.gateway.to_string())], state.heartbeat.counts, state.heartbeat.figures);
-        gauge!("gapless_gateway_heard_seconds_ago", &labels).set(now.since(state.received_at));
+        gauge!("gapless_gateway_heard_seconds_ago", &labels)
+            .set(state.retired_at.map_or(now.since(state.received_at).as_secs_f64(), |_| f64::NAN));
         gauge!("gapless_gateway_waiting", &labels).set(counts.waiting as f64);
         gauge!("gapless_gateway_dropped", &labels).set(counts.dropped as f64);
         gauge!("gapless_gateway_lost", &labels).set(counts.lost as f64);

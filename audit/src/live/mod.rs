@@ -15,13 +15,13 @@ use gapless_store::Store;
 use parking_lot::RwLock;
 
 pub use self::{
-    alerts::{Alert, AlertKind},
+    alerts::{Alert, AlertKind, DISK_DAYS_MIN},
     board::{Board, Totals},
     stages::{Extent, Queue, Stage, StageName},
     watch::Watch,
     webhook::Webhook,
 };
-use crate::{AuditSettings, Auditor, knowledge::Knowledge, reconcile::Reconciler};
+use crate::{AuditSettings, Auditor, reconcile::Reconciler};
 
 /// What the audit works with.
 pub struct Parts {
@@ -49,15 +49,23 @@ pub struct Audit {
     pub watch: RwLock<Watch>,
     /// It compares the store with the gateways.
     pub reconciler: Arc<Reconciler>,
+    /// In standalone, how many days the disk has left, if it is filling.
+    pub disk_days_left: RwLock<Option<f64>>,
     settings: AuditSettings,
 }
 
 impl Audit {
     /// Runs until the process ends. Nothing that it does needs finishing.
     pub fn start(Parts { store, register, queue, reconciler, webhook, settings }: Parts) -> Arc<Self> {
-        let auditor = Auditor::new(store, register, Knowledge::default());
-        let audit =
-            Arc::new(Self { auditor, board: RwLock::default(), watch: RwLock::default(), reconciler, settings });
+        let auditor = Auditor::new(store, register);
+        let audit = Arc::new(Self {
+            auditor,
+            board: RwLock::default(),
+            watch: RwLock::default(),
+            disk_days_left: RwLock::default(),
+            reconciler,
+            settings,
+        });
         tokio::spawn(rounds::run(audit.clone()));
         tokio::spawn(watch::run(audit.clone(), queue, webhook));
         audit

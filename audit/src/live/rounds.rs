@@ -162,13 +162,15 @@ impl<'a> Rounds<'a> {
         let Audit { auditor, board, reconciler, settings, .. } = self.audit;
         let version = auditor.register.as_ref().and_then(|register| register.version());
         if std::mem::replace(&mut self.register_version, version) != version {
-            let listed = auditor.register.iter().flat_map(|register| register.devices()).map(|(device, _)| device);
-            self.owed.extend(auditor.known.read().devices.iter().cloned().chain(listed));
+            board.write().keep(|device| auditor.present_name(device) == *device);
+            self.owed.extend(auditor.devices());
         }
         // With no consumer the marks stand still, and so does the board.
         let judged_at = as_of.unwrap_or(now);
         self.owed.extend(board.read().stale(judged_at).cloned());
-        let (owed, window) = (std::mem::take(&mut self.owed), board::window(judged_at));
+        let owed: BTreeSet<_> =
+            std::mem::take(&mut self.owed).iter().map(|device| auditor.present_name(device)).collect();
+        let window = board::window(judged_at);
         let has_work = !owed.is_empty();
         let examine = |device: DeviceId| {
             let window = window.clone();

@@ -61,8 +61,14 @@ pub(super) async fn run(audit: Arc<Audit>, queue: Option<Arc<dyn Queue>>, webhoo
             let (backlog, oldest) = board.unchecked.map(|(readings, since)| (readings, now.since(since))).unzip();
             stages.push(Stage::new(StageName::Store, backlog.unwrap_or(0), 0.0, oldest, store_fault));
             let Watcher { gateways, spools, kafka, .. } = &watcher;
-            let signs =
-                Signs { totals: &board.totals, gateways, spools, kafka, mismatches: audit.reconciler.mismatches() };
+            let signs = Signs {
+                totals: &board.totals,
+                gateways,
+                spools,
+                kafka,
+                mismatches: audit.reconciler.mismatches(),
+                disk_days_left: *audit.disk_days_left.read(),
+            };
             for change in alerts.handle(signs.alerts(now), now) {
                 posts.iter().for_each(|posts| posts.send(&change));
             }
@@ -81,9 +87,9 @@ impl Watcher {
         let as_of = complete_to(&self.marks);
         self.gateways =
             store.gateways().await?.into_iter().map(|state| (state.clone(), !is_silent(&state, as_of))).collect();
-        for (GatewayState { gateway, received_at, heartbeat }, _) in &self.gateways {
+        for (GatewayState { gateway, received_at, heartbeat, retired_at }, _) in &self.gateways {
             let oldest = Duration::from_secs(heartbeat.figures.oldest_unconfirmed_seconds.unwrap_or(0));
-            let sample = Sample { at: *received_at, depth: heartbeat.counts.waiting, oldest };
+            let sample = Sample { at: retired_at.unwrap_or(*received_at), depth: heartbeat.counts.waiting, oldest };
             self.spools.entry(gateway.clone()).or_default().add(sample);
         }
         Ok(())
@@ -105,7 +111,7 @@ impl Watcher {
                 clear_in = clear_in.zip(own).map(|(a, b)| a.max(b));
             }
         }
-        let silent = self.gateways.iter().filter(|(_, is_online)| !is_online).count();
+        let silent = self.gateways.iter().filter(|(state, is_online)| !is_online && state.retired_at.is_none()).count();
         let fault = match silent {
             0 => None,
             1 => Some("1 gateway is offline, and may hold more".into()),

@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use gapless_model::{Downlink, GatewayId, Timestamp};
 use gapless_service::retry;
 use gapless_store::{Result, Store, StoreError};
-use gapless_wire::Numbers;
+
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tracing::{info, warn};
@@ -23,7 +23,7 @@ pub use self::{
     report::{Difference, Equation, Outcome, Report, Trigger},
 };
 use self::{run::Run, schedule::Plan};
-use crate::{AuditSettings, word};
+use crate::{AuditSettings, gaps::Wanted, word};
 
 /// So many runs that nobody waits for go at once.
 const SCHEDULED_MAX: usize = 2;
@@ -46,7 +46,7 @@ struct State {
     running: BTreeMap<Timestamp, Arc<Mutex<Report>>>,
     /// A gateway has none while its reports are being recalled.
     plans: BTreeMap<GatewayId, Option<Plan>>,
-    wanted: BTreeMap<GatewayId, Vec<Numbers>>,
+    wanted: BTreeMap<GatewayId, Vec<Wanted>>,
     last_id: i64,
 }
 
@@ -97,7 +97,7 @@ impl Reconciler {
     }
 
     /// Notes the sequence gaps that gateways will not fill unless they are asked.
-    pub(crate) fn want(&self, wanted: BTreeMap<GatewayId, Vec<Numbers>>) {
+    pub(crate) fn want(&self, wanted: BTreeMap<GatewayId, Vec<Wanted>>) {
         self.state.lock().wanted = wanted;
     }
 
@@ -156,7 +156,7 @@ impl Reconciler {
         report
     }
 
-    async fn run(self: Arc<Self>, shared: Arc<Mutex<Report>>, wanted: Vec<Numbers>) {
+    async fn run(self: Arc<Self>, shared: Arc<Mutex<Report>>, wanted: Vec<Wanted>) {
         let _turn = self.turns.acquire().await;
         let report = Run::new(&*self.store, &self.line, &shared, wanted).finish().await;
         let Report { gateway, outcome, missing, healed, started_at, .. } = &report;
@@ -166,7 +166,7 @@ impl Reconciler {
                 warn!(%gateway, missing, healed, "the store lacked readings that it had acknowledged")
             }
             Outcome::Unreachable => info!(%gateway, "cannot reconcile: the gateway does not answer"),
-            Outcome::Matched | Outcome::Running => {}
+            Outcome::Matched | Outcome::Retired | Outcome::Running => {}
         }
         let (name, entry) = (journal(gateway), serde_json::to_string(&report).expect("a report is JSON"));
         retry::forever("store", || self.store.write_journal(&name, *started_at, entry.clone())).await;

@@ -40,6 +40,8 @@ pub enum Outcome {
     Mismatch,
     /// The gateway stopped answering, or never did.
     Unreachable,
+    /// The gateway is retired, so nothing was compared, and its equation is its last.
+    Retired,
 }
 
 /// Readings of one device, numbered in a row, that the store lacked.
@@ -65,10 +67,12 @@ pub struct Difference {
 pub struct Equation {
     /// Accepted from sources.
     pub collected: u64,
-    /// Acknowledged by the centre, less the duplicates and the missing.
+    /// Acknowledged by the centre, less the duplicates, the retracted and the missing.
     pub stored: u64,
     /// Of those compared, the ones that are stored under another number or from another source.
     pub duplicate: u64,
+    /// Of those compared, the ones in stretches that were deleted.
+    pub retracted: u64,
     /// Refused by the centre.
     pub quarantined: u64,
     /// In the spool, with no receipt yet.
@@ -177,19 +181,33 @@ impl Report {
     }
 
     /// `gone` counts the sequence gaps that were not found in the gateway's spool.
-    pub(super) fn close(&mut self, counts: Option<Counts>, duplicate: u64, gone: u64, now: Timestamp) {
+    pub(super) fn close(
+        &mut self,
+        counts: Option<Counts>,
+        (duplicate, retracted): (u64, u64),
+        gone: u64,
+        now: Timestamp,
+    ) {
         self.finished_at = Some(now);
         let Some(Counts { collected, acknowledged, waiting, dead, dropped, lost, .. }) = counts else {
             return self.outcome = Outcome::Unreachable;
         };
         let missing = (self.missing - self.healed).saturating_add(gone).min(acknowledged);
-        if self.from.or(self.to).is_none() {
-            self.missing = self.missing.saturating_add(gone);
-        }
+        self.missing = self.missing.saturating_add(gone);
         let duplicate = duplicate.min(acknowledged - missing);
-        let stored = acknowledged - missing - duplicate;
-        self.equation =
-            Some(Equation { collected, stored, duplicate, quarantined: dead, waiting, dropped, lost, missing });
+        let retracted = retracted.min(acknowledged - missing - duplicate);
+        let stored = acknowledged - missing - duplicate - retracted;
+        self.equation = Some(Equation {
+            collected,
+            stored,
+            duplicate,
+            retracted,
+            quarantined: dead,
+            waiting,
+            dropped,
+            lost,
+            missing,
+        });
         self.outcome = match self.missing {
             0 => Outcome::Matched,
             missing if missing == self.healed => Outcome::Healed,

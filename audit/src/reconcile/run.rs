@@ -11,17 +11,16 @@ use rangemap::RangeSet;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Line, Report, Trigger,
-    compare::{Tally, compare},
+    Line, Outcome, Report, Trigger,
+    compare::{Excused, Tally, compare},
     line::Unreachable,
 };
+use crate::gaps::Wanted;
 
 /// The most records in a window at each step of narrowing.
 const WINDOW_RECORDS: [u32; 3] = [u32::MAX, 64, 1];
 /// How long a resend is given to reach the store, each time that it is asked for.
 const HEAL_SECONDS: [u64; 5] = [3, 5, 10, 20, 40];
-/// Readings this close to expiry are left out, since they may go between the question and the look.
-const EXPIRY_MARGIN_MAX: Duration = Duration::from_secs(600);
 
 pub(super) struct Run<'a> {
     store: &'a dyn Store,
@@ -33,21 +32,46 @@ pub(super) struct Run<'a> {
     /// Sequence gaps that the gateway has not yet been found to hold, by device and epoch.
     unaccounted: BTreeMap<(DeviceId, i64), RangeSet<i64>>,
     counts: Option<Counts>,
+    /// Readings that the store lacked, and that the gateway freed before it could say which.
+    freed: u64,
     duplicates: u64,
+    retracted: u64,
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(store: &'a dyn Store, line: &'a Line, report: &'a Mutex<Report>, wanted: Vec<Numbers>) -> Self {
-        let mut unaccounted = BTreeMap::<_, RangeSet<_>>::new();
-        for Numbers { device, epoch, range } in wanted {
-            unaccounted.entry((device, epoch)).or_default().insert(range);
-        }
+    pub(super) fn new(store: &'a dyn Store, line: &'a Line, report: &'a Mutex<Report>, wanted: Vec<Wanted>) -> Self {
         let Report { gateway, trigger, from, to, .. } = report.lock().clone();
         let times = from.unwrap_or(Timestamp::MIN)..to.unwrap_or(Timestamp::MAX);
-        Self { store, line, report, gateway, trigger, times, unaccounted, counts: None, duplicates: 0 }
+        let mut unaccounted = BTreeMap::<_, RangeSet<_>>::new();
+        for Wanted { numbers, .. } in
+            wanted.into_iter().filter(|gap| gap.times.from < times.end && gap.times.to >= times.start)
+        {
+            unaccounted.entry((numbers.device, numbers.epoch)).or_default().insert(numbers.range);
+        }
+        Self {
+            store,
+            line,
+            report,
+            gateway,
+            trigger,
+            times,
+            unaccounted,
+            counts: None,
+            freed: 0,
+            duplicates: 0,
+            retracted: 0,
+        }
     }
 
     pub(super) async fn finish(mut self) -> Report {
+        let gateways = retry::forever("store", || self.store.gateways()).await;
+        if let Some(retired) = gateways.iter().find(|state| state.gateway == self.gateway && state.retired_at.is_some())
+        {
+            let mut report = self.report.lock();
+            report.close(Some(retired.heartbeat.counts), (0, 0), 0, Timestamp::now());
+            report.outcome = Outcome::Retired;
+            return report.clone();
+        }
         let gaps = self.gaps();
         let choices: Vec<_> =
             if self.trigger == Trigger::Gap { gaps.chunks(Question::ONLY_MAX).collect() } else { vec![&[]] };
@@ -55,9 +79,17 @@ impl<'a> Run<'a> {
         for only in choices {
             was_reached = was_reached && self.walk(only).await.is_ok();
         }
-        let gone = self.gaps().iter().map(|gap| gap.range.end.abs_diff(gap.range.start)).sum();
+        // A gap that reaches out of the range may be held there.
+        if was_reached && self.trigger != Trigger::Gap {
+            self.times = Timestamp::MIN..Timestamp::MAX;
+            for only in self.gaps().chunks(Question::ONLY_MAX) {
+                was_reached = was_reached && self.walk(only).await.is_ok();
+            }
+        }
+        let gone =
+            self.gaps().iter().map(|gap| gap.range.end.abs_diff(gap.range.start)).fold(self.freed, u64::saturating_add);
         let mut report = self.report.lock();
-        report.close(self.counts.filter(|_| was_reached), self.duplicates, gone, Timestamp::now());
+        report.close(self.counts.filter(|_| was_reached), (self.duplicates, self.retracted), gone, Timestamp::now());
         report.clone()
     }
 
@@ -92,19 +124,33 @@ impl<'a> Run<'a> {
         self.report.lock().count(&tallies);
         if self.trigger == Trigger::Gap {
             // Even a reading that is there must come again, for its number to be known.
-            let whole = tallies.iter().filter(|tally| tally.is_whole()).map(|tally| tally.window.clone());
+            let whole = tallies
+                .iter()
+                .filter(|tally| tally.is_whole() && tally.excused == Excused::None)
+                .map(|tally| tally.window.clone());
             self.ask_all(&page, &whole.collect::<Vec<_>>(), Want::Resend).await?;
         }
         for narrower in WINDOW_RECORDS[1..].iter().map(Some).chain([None]) {
-            let mut differing = vec![];
+            let (mut differing, mut shortfalls) = (vec![], vec![]);
             for tally in tallies {
                 match narrower {
+                    _ if tally.excused == Excused::Retracted => self.retracted += tally.records(),
+                    _ if tally.is_excused() => {}
                     _ if tally.is_whole() => self.duplicates += tally.duplicates(),
-                    Some(_) if !tally.is_absent() => differing.push(tally.window),
+                    Some(_) if !tally.is_absent() => {
+                        shortfalls.push(tally.shortfall());
+                        differing.push(tally.window);
+                    }
                     _ => absent.push(tally.window),
                 }
             }
             let parts = self.ask_all(&page, &differing, Want::Windows(narrower.copied().unwrap_or(1))).await?;
+            for (Window { numbers, .. }, shortfall) in differing.iter().zip(shortfalls) {
+                let is_part = |part: &Window| {
+                    part.numbers.device == numbers.device && numbers.range.contains(&part.numbers.range.start)
+                };
+                self.freed = self.freed.saturating_add(if parts.iter().any(is_part) { 0 } else { shortfall });
+            }
             tallies = self.compare(parts).await;
         }
         let mut left = absent.clone();
@@ -153,9 +199,9 @@ impl<'a> Run<'a> {
         only: &[Numbers],
         want: Want,
     ) -> Result<(Vec<Window>, Range<u64>), Unreachable> {
-        let layout = self.store.layout();
-        let margin = layout.retention.map_or(Duration::ZERO, |retention| (retention / 10).min(EXPIRY_MARGIN_MAX));
-        let times = self.times.start.max(layout.kept_from(Timestamp::now()).plus(margin))..self.times.end;
+        let kept_from =
+            self.store.layout().longest_retention().map_or(Timestamp::MIN, |kept| Timestamp::now().minus(kept));
+        let times = self.times.start.max(kept_from)..self.times.end;
         let mut question = Question { id: 0, positions: positions.clone(), times, only: only.into(), want };
         let answer = self.line.ask(&self.gateway, &mut question).await?;
         // An answer that makes no headway would be asked for without end.

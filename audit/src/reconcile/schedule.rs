@@ -4,10 +4,9 @@ use std::{ops::Range, time::Duration};
 
 use gapless_model::Timestamp;
 use gapless_store::HOUR;
-use gapless_wire::Numbers;
 
 use super::{Outcome, Report, Trigger};
-use crate::AuditSettings;
+use crate::{AuditSettings, gaps::Wanted};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// A gap that stays is asked for again after this long, and then after twice as long each time, up to a day.
@@ -26,7 +25,7 @@ pub(super) struct Plan {
     /// A store that has lost some readings may have lost others.
     owes_sweep: bool,
     unreachable_at: Option<Timestamp>,
-    asked: Option<(Vec<Numbers>, Timestamp, Duration)>,
+    asked: Option<(Vec<Wanted>, Timestamp, Duration)>,
     /// The last report that found something missing: its words, and until when it alerts.
     mismatch: Option<(String, Timestamp)>,
 }
@@ -44,22 +43,21 @@ impl Plan {
             *trigger != Trigger::Gap && report.from.or(report.to).is_none(),
         );
         self.unreachable_at = (*outcome == Outcome::Unreachable).then_some(ended_at);
-        if matches!(outcome, Outcome::Running | Outcome::Unreachable) {
-            return;
-        }
+        let has_ended = matches!(outcome, Outcome::Matched | Outcome::Healed | Outcome::Mismatch);
+        let is_sweep = is_sweep && has_ended;
         if is_sweep {
             (self.swept_at, self.has_been_swept) = (*started_at, true);
         }
-        if is_sweep || *trigger == Trigger::Recent {
+        if is_sweep || (has_ended && *trigger == Trigger::Recent) {
             self.recent_at = *started_at;
         }
-        self.owes_sweep = !is_sweep && (self.owes_sweep || *healed > 0);
+        self.owes_sweep = !is_sweep && (self.owes_sweep || *healed > 0 || (*missing > 0 && !has_ended));
         let words = format!(
             "The store lacked {missing} readings from {gateway} that it had acknowledged; {healed} were healed"
         );
-        match outcome {
-            Outcome::Mismatch => self.mismatch = Some((words, ended_at.plus(DAY))),
-            Outcome::Healed => self.mismatch = Some((words, ended_at.plus(HEALED_ALERTS_FOR))),
+        match missing {
+            _ if missing > healed => self.mismatch = Some((words, ended_at.plus(DAY))),
+            1.. => self.mismatch = Some((words, ended_at.plus(HEALED_ALERTS_FOR))),
             _ if is_sweep => {
                 self.mismatch.iter_mut().for_each(|(_, until)| *until = ended_at.plus(HEALED_ALERTS_FOR).min(*until))
             }
@@ -71,10 +69,10 @@ impl Plan {
         self.mismatch.clone().filter(|(_, until)| now < *until).map(|(words, _)| words)
     }
 
-    /// What is to be started now. A backlog has the link first, so only a gap is asked for during one.
+    /// What is to be started now. A backlog has the link first, until a run is a whole period late.
     pub(super) fn due(
         &mut self,
-        wanted: &[Numbers],
+        wanted: &[Wanted],
         is_backlogged: bool,
         settings: &AuditSettings,
         now: Timestamp,
@@ -83,7 +81,8 @@ impl Plan {
             return Some((Trigger::Gap, EVERYTHING));
         }
         let rest = RETRY_AFTER.min(settings.reconcile_every).min(settings.sweep_every);
-        if is_backlogged || self.unreachable_at.is_some_and(|at| now.since(at) < rest) {
+        let can_wait = now.since(self.recent_at) < settings.reconcile_every.saturating_mul(2);
+        if (is_backlogged && can_wait) || self.unreachable_at.is_some_and(|at| now.since(at) < rest) {
             None
         } else if self.owes_sweep || self.is_time_to_sweep(settings, now) {
             Some((Trigger::Weekly, EVERYTHING))
@@ -94,7 +93,7 @@ impl Plan {
         }
     }
 
-    fn is_time_to_ask_for(&mut self, wanted: &[Numbers], now: Timestamp) -> bool {
+    fn is_time_to_ask_for(&mut self, wanted: &[Wanted], now: Timestamp) -> bool {
         let pause = match &self.asked {
             _ if wanted.is_empty() => return false,
             Some((_, at, _)) if now.since(*at) < ASK_AGAIN_AFTER => return false,
@@ -124,7 +123,7 @@ mod tests {
     const START: Timestamp = Timestamp(1_772_366_400_000_000_000);
 
     /// The minute of each run over so many days, when each comes out so.
-    fn runs(days: u32, wanted: &[Numbers], outcome: Outcome) -> Vec<(u32, Trigger)> {
+    fn runs(days: u32, wanted: &[Wanted], outcome: Outcome) -> Vec<(u32, Trigger)> {
         let mut plan = Plan::new(START);
         let run = |minute| {
             let now = START.plus(Duration::from_secs(60) * minute);
@@ -149,7 +148,8 @@ mod tests {
 
     #[test]
     fn gap_that_cannot_be_filled_is_asked_for_ever_less_often() {
-        let wanted = [Numbers { device: "d".parse().unwrap(), epoch: 1, range: 0..5 }];
+        let numbers = gapless_wire::Numbers { device: "d".parse().unwrap(), epoch: 1, range: 0..5 };
+        let wanted = [Wanted { gateway: "north".parse().unwrap(), numbers, times: gapless_store::Between::at(START) }];
         let asked = minutes(&runs(7, &wanted, Outcome::Mismatch), Trigger::Gap);
         assert_eq!((asked[0], asked.len(), asked[asked.len() - 1] - asked[asked.len() - 2]), (0, 19, 24 * 60));
     }

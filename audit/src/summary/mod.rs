@@ -11,12 +11,12 @@ use gapless_model::{DeviceId, Reading, Timestamp};
 use gapless_store::{HourRow, Result, seal, unseal};
 
 pub(crate) use self::{
-    refresh::{Dirty, refresh, rescan},
+    refresh::{Dirty, refresh, summarise},
     steps::Steps,
     timing::{LIVE_WITHIN, Stride, Timing},
     values::{SLICE, Slices, numbers},
 };
-pub use values::Stats;
+pub use values::{Kinds, Stats};
 
 pub(crate) struct Summary {
     pub(crate) timing: Timing,

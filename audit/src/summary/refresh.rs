@@ -1,11 +1,11 @@
 //! Brings a device's summaries up to date with its stored readings.
 //! Readings that all follow a summary are added to it. Any that lands inside one has the whole hour read again.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
-use gapless_model::{DeviceId, Timestamp};
-use gapless_store::{Between, HOUR, HourRow, Hours, Result, Store, instants};
+use gapless_model::{DeviceId, Reading, Timestamp};
+use gapless_store::{Between, HOUR, HourRow, Hours, Pages, Result, Store, instants};
 
 use super::Summary;
 
@@ -38,27 +38,36 @@ async fn refresh_run(store: &dyn Store, device: &DeviceId, run: &[Between], now:
     let of = |hour| known.iter().find(|row| row.hour == hour).and_then(|row| Summary::from_row(row).ok());
     // Reading further would make the readings whose changes are still to come look late.
     let end = of(last_hour).map_or(new_to, |last| new_to.max(last.timing.last));
+    let kept_from = store.layout().kept_from(device, now);
     let (start, begun) = match of(first_hour) {
         Some(first) if first.timing.last < new_from => (Timestamp(first.timing.last.0 + 1), Some(first)),
-        // Part of it has expired, and would look like a gap.
-        Some(_) if first_hour < store.layout().kept_from(now) => (first_hour.plus(HOUR), None),
         _ => (first_hour, None),
     };
-    summarise(store, device, start..Timestamp(end.0.saturating_add(1)).max(start), begun).await
+    let was_added_to = begun.is_some();
+    let pages = gapless_store::readings(store, device, start..Timestamp(end.0.saturating_add(1)).max(start));
+    let mut rows = summarise(device, pages, begun).await?;
+    let emptied = known.iter().filter(|old| rows.iter().all(|row| row.hour != old.hour));
+    rows.extend(emptied.map(|old| HourRow::emptied(device, old.hour)).collect::<Vec<_>>());
+    // What has expired would look like a gap, so such an hour keeps its summary, unless it holds deleted values.
+    if first_hour < kept_from {
+        let corrections = store.corrections().await?;
+        rows.retain(|HourRow { hour, .. }| {
+            *hour >= kept_from
+                || (*hour == first_hour && was_added_to)
+                || known.iter().all(|old| old.hour != *hour)
+                || corrections.of(device).iter().any(|deleted| deleted.from < hour.plus(HOUR) && *hour < deleted.to)
+        });
+    }
+    Ok(rows)
 }
 
-/// Summaries of all that is stored, whatever was summed up before.
-pub(crate) async fn rescan(store: &dyn Store, device: &DeviceId) -> Result<Vec<HourRow>> {
-    summarise(store, device, Timestamp::MIN..Timestamp::MAX, None).await
-}
-
-async fn summarise(
-    store: &dyn Store,
+/// Sums up readings, an hour at a time. They may follow a summary that is `open`.
+pub(crate) async fn summarise(
     device: &DeviceId,
-    range: Range<Timestamp>,
+    mut pages: Pages<Reading>,
     mut open: Option<Summary>,
 ) -> Result<Vec<HourRow>> {
-    let (mut pages, mut rows) = (gapless_store::readings(store, device, range), vec![]);
+    let mut rows = vec![];
     while let Some(page) = pages.try_next().await? {
         for instant in instants(&page) {
             let time = instant[0].collected_at();

@@ -6,7 +6,7 @@ use gapless_model::{Quality, Reading, Timestamp};
 use gapless_store::{Between, HOUR};
 use serde::{Deserialize, Serialize};
 
-use super::Steps;
+use super::{SLICE, Steps, values::slice_of};
 
 /// With so few steps, nothing says which are usual.
 const STEPS_KEPT_WHOLE: u64 = 16;
@@ -15,6 +15,8 @@ const STRIDES_MAX: usize = 2048;
 const BACKFILLS_MAX: usize = 64;
 /// A reading that arrives this close to its own time shows a device that is reporting now.
 pub(crate) const LIVE_WITHIN: Duration = Duration::from_secs(600);
+/// So does one that is steadily off by up to a day, as with a wrong time zone. In nanoseconds.
+const CLOCK_OFF_MAX: u64 = 24 * 3600 * 1_000_000_000;
 /// Later than this, a reading was backfilled. A device with no gateway gets longer, since its clock may be slow.
 const LATE_FROM_GATEWAY: Duration = Duration::from_secs(5);
 const LATE_FROM_DEVICE: Duration = Duration::from_secs(60);
@@ -41,9 +43,10 @@ impl Stride {
 pub(crate) struct Timing {
     pub(crate) first: Timestamp,
     pub(crate) last: Timestamp,
-    /// Readings of one time count once, here and in `good` and `conflicts`.
+    /// Readings of one time count once, here and below.
     pub(crate) instants: u64,
-    pub(crate) good: u64,
+    /// For each five minutes, how many there are and how many have a value that is not good.
+    slices: [(u32, u32); 12],
     pub(crate) conflicts: u64,
     pub(crate) steps: Steps,
     /// They lead from `first` to `last`.
@@ -51,16 +54,38 @@ pub(crate) struct Timing {
     pub(crate) backfilled: Vec<Between>,
     /// The longest that a live reading with no gateway took to arrive, if there was one.
     pub(crate) live_delay: Option<Duration>,
+    /// How far the centre's clock is ahead of the device's, if the last readings came at the pace of their own times.
+    pub(crate) clock_offset: Option<i64>,
+    last_offset: i64,
 }
 
 impl Timing {
     pub(super) fn starting_at(first: Timestamp) -> Self {
-        let (instants, good, conflicts, steps, strides, backfilled, live_delay) = Default::default();
-        Self { first, last: first, instants, good, conflicts, steps, strides, backfilled, live_delay }
+        let (instants, slices, conflicts, steps, strides, backfilled, live_delay, clock_offset, last_offset) =
+            Default::default();
+        Self {
+            first,
+            last: first,
+            instants,
+            slices,
+            conflicts,
+            steps,
+            strides,
+            backfilled,
+            live_delay,
+            clock_offset,
+            last_offset,
+        }
     }
 
     pub(crate) fn hour(&self) -> Timestamp {
         self.first.floor(HOUR)
+    }
+
+    /// The start of each five minutes that has readings, how many it has, and how many of those are good.
+    pub(crate) fn slices(&self) -> impl Iterator<Item = (Timestamp, u64, u64)> {
+        let (hour, filled) = (self.hour(), (0..).zip(self.slices).filter(|(_, (all, _))| *all > 0));
+        filled.map(move |(place, (all, doubted))| (hour.plus(SLICE * place), all.into(), (all - doubted).into()))
     }
 
     pub(super) fn add(&mut self, instant: &[Reading]) {
@@ -76,7 +101,9 @@ impl Timing {
         }
         self.last = time;
         self.instants += 1;
-        self.good += u64::from(instant.iter().flat_map(Reading::fields).all(|field| field.quality == Quality::Good));
+        let is_doubted = instant.iter().flat_map(Reading::fields).any(|field| field.quality != Quality::Good);
+        let (all, doubted) = &mut self.slices[usize::from(slice_of(time))];
+        (*all, *doubted) = (*all + 1, *doubted + u32::from(is_doubted));
         self.conflicts += u64::from(!gapless_store::conflicts(instant).is_empty());
         if self.strides.len() >= 4 * STRIDES_MAX {
             self.compact();
@@ -88,6 +115,10 @@ impl Timing {
         if reading.origin.is_none() && delay.max(time.since(reading.received_at)) <= LIVE_WITHIN {
             self.live_delay = self.live_delay.max(Some(delay));
         }
+        let (offset, step) = (reading.received_at.0.saturating_sub(time.0), time.0 - self.last.0);
+        let keeps_pace =
+            offset.abs_diff(self.last_offset) < step.unsigned_abs() / 2 && offset.unsigned_abs() < CLOCK_OFF_MAX;
+        (self.clock_offset, self.last_offset) = ((reading.origin.is_none() && keeps_pace).then_some(offset), offset);
         if delay > if reading.origin.is_some() { LATE_FROM_GATEWAY } else { LATE_FROM_DEVICE } {
             let is_full = self.backfilled.len() >= BACKFILLS_MAX;
             match self.backfilled.last_mut().filter(|run| run.to == self.last || is_full) {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use gapless_audit::{Audit, Grid, Parts, Survey, reconcile::Reconciler};
+use gapless_audit::{Audit, Auditor, Grid, Parts, reconcile::Reconciler};
 use gapless_model::{DeviceId, Downlink, Downward, Field, Quality, Reading, Timestamp, Value};
 use gapless_store::HOUR;
 
@@ -48,12 +48,13 @@ async fn summaries_equal_the_readings_in_whatever_order_they_come() {
     }
 
     let range = NOON..NOON.plus(3 * HOUR);
-    let hours = audit.auditor.hours(&device, &range).await.unwrap();
+    let history = audit.auditor.history(&device).await.unwrap();
+    let hours = history.hours(&range).await.unwrap();
     let counts: Vec<_> = hours.iter().map(|hour| (hour.stored, hour.missing, hour.conflicts)).collect();
     assert_eq!(counts, [(310, 50, 10), (360, 0, 0), (180, 0, 0)]);
     // Steps of a minute are read from the readings, and those of ten minutes from the summaries.
     for seconds in [60, 600] {
-        let series = audit.auditor.series(&device, Grid::of(&range, Duration::from_secs(seconds))).await.unwrap();
+        let series = history.series(Grid::of(&range, Duration::from_secs(seconds))).await.unwrap();
         for (step, stats) in (0..).zip(&series.values["v"]) {
             let values: Vec<_> =
                 counted.range(step * seconds as u32 / 10..(step + 1) * seconds as u32 / 10).map(|(_, v)| *v).collect();
@@ -67,9 +68,10 @@ async fn summaries_equal_the_readings_in_whatever_order_they_come() {
             assert!((stats.mean * stats.count as f64 - values.iter().sum::<f64>()).abs() < 1e-6);
         }
     }
-    let survey = Survey::begin(rig.store.clone(), None).await.unwrap();
+    let mut survey = Auditor::survey(rig.store.clone(), None).await.unwrap();
     for rescan in [false, true] {
-        let finding = survey.examine(&device, rescan).await.unwrap();
+        survey.trusts_no_summary = rescan;
+        let finding = survey.examine(&device, &range).await.unwrap();
         assert_eq!(finding.gaps(&range).map(|gap| (gap.from, gap.missing)).collect::<Vec<_>>(), [(at(1490.0), 50)]);
     }
 }

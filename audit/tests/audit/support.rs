@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use gapless_audit::{Cause, Gap, Kind, Survey};
+use gapless_audit::{Auditor, Cause, Gap, Kind};
 use gapless_consumer::{DedupSettings, Ingest, Memory};
 use gapless_decode::Register;
 use gapless_model::{Batch, Field, Reading, Timestamp, Value};
@@ -54,8 +54,8 @@ impl Rig {
     pub(crate) async fn gaps(&self, second: f64) -> Vec<Gap> {
         let mark = Mark { group: "g".into(), topic: "t".into(), partition: 0, next_offset: 0, complete_to: at(second) };
         self.store.write_mark(&mark).await.unwrap();
-        let survey = Survey::begin(self.store.clone(), self.register.clone()).await.unwrap();
-        let finding = survey.examine(&"d".parse().unwrap(), false).await.unwrap();
+        let survey = Auditor::survey(self.store.clone(), self.register.clone()).await.unwrap();
+        let finding = survey.examine(&"d".parse().unwrap(), &(Timestamp::MIN..Timestamp::MAX)).await.unwrap();
         finding.gaps(&(Timestamp::MIN..Timestamp::MAX)).cloned().collect()
     }
 

@@ -106,3 +106,30 @@ async fn live_device_that_falls_silent_has_an_open_gap_until_late_data_closes_it
     rig.write_readings(every(10.0, 30, |slot| slot < 20).map(reading)).await;
     assert_eq!(rig.gaps(295.0).await, []);
 }
+
+#[tokio::test]
+async fn flaky_stretches_stray_rows_and_regular_losses_hide_no_gap() {
+    let total = |gaps: Vec<(f64, u64)>| (gaps.len(), gaps.iter().map(|(_, missing)| missing).sum::<u64>());
+    let flaky = |slot| (400..500).contains(&slot) && (slot % 5 == 1 || slot % 5 == 3 || (440..470).contains(&slot));
+    assert_eq!(total(gaps(every(600.0, 1000, flaky), None).await), (29, 58));
+    assert_eq!(total(gaps(every(600.0, 10, |slot| slot == 3 || slot == 7), None).await), (2, 2));
+    assert_eq!(total(gaps(every(600.0, 500, |slot| (200..210).contains(&slot) && slot % 2 == 0), None).await), (5, 5));
+    assert_eq!(total(gaps(every(60.0, 7000, |slot| slot % 1440 == 700), None).await), (5, 5));
+    let events = [90.2, 90.4, 90.7, 98.75, 101.25].map(|hour| hour * 3600.0);
+    assert_eq!(gaps(every(3600.0, 200, |slot| slot == 100).chain(events), None).await, [(99.0 * 3600.0, 1)]);
+}
+
+#[tokio::test]
+async fn device_whose_clock_is_hours_off_is_missed_when_it_falls_silent() {
+    let mut rig = Rig::new();
+    let two_hours_slow = |second| {
+        let mut reading = reading(second);
+        reading.received_at = at(second + 7200.0);
+        reading
+    };
+    rig.write_readings(every(10.0, 20, |_| false).map(two_hours_slow)).await;
+    assert_eq!(
+        (rig.causes(7400.0).await, rig.causes(7495.0).await),
+        (vec![], vec![(Kind::Time, 10, Cause::DeviceSilent)])
+    );
+}

@@ -61,9 +61,10 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
         let store: Arc<dyn Store> = Arc::new(store);
         let topics = Topics { extents: Extents::new(&kafka)?, group: args.group.unwrap_or(kafka.group.clone()) };
         let (downlink, stores) = (Arc::new(KafkaDownlink::new(&kafka)?), [store.clone(), store]);
-        let answers = prepared.start(config, Wiring { stores, replayer, downlink, queue: Some(Arc::new(topics)) });
+        let audit =
+            prepared.start(config, Wiring { stores, file: None, replayer, downlink, queue: Some(Arc::new(topics)) });
         gapless_kafka::ensure_topics(&kafka).await?;
-        let _following = follow_downlink(&kafka, answers).await?;
+        let _following = follow_downlink(&kafka, audit.reconciler.answers()).await?;
         health::works("process");
         std::future::pending().await
     };

@@ -1,9 +1,9 @@
 //! `gapless gaps`
 
-use std::{io::Write, path::PathBuf, time::Duration};
+use std::{io::Write, time::Duration};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use gapless_audit::{CheckedBy, Gap, Survey, word};
+use gapless_audit::{Auditor, CheckedBy, Gap, word};
 use gapless_model::{DeviceId, Reading};
 use gapless_store::conflicts;
 use itertools::Itertools;
@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::{
     Outcome,
     config::Config,
+    decoding::RegisterArgs,
     print::{self, Table},
     stores::StoreArgs,
     when::Between,
@@ -36,9 +37,8 @@ pub(crate) struct Args {
     /// Read every reading, and trust no stored summary
     #[arg(long)]
     rescan: bool,
-    /// A device register, for devices' intervals
-    #[arg(long, env = "GAPLESS_REGISTER", value_name = "FILE")]
-    register: Option<PathBuf>,
+    #[command(flatten)]
+    register: RegisterArgs,
     #[command(flatten)]
     store: StoreArgs,
 }
@@ -53,16 +53,17 @@ struct Tally {
 }
 
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<Outcome> {
-    let (range, register) = (args.between.range()?, crate::decoding::register(args.register.as_ref(), config)?);
+    let (range, register) = (args.between.range()?, args.register.load(config)?);
     let store = args.store.open(config).await?;
-    let survey = Survey::begin(store.clone(), register).await?;
+    let mut survey = Auditor::survey(store.clone(), register).await?;
+    survey.trusts_no_summary = args.rescan;
     let known = survey.devices();
-    if let Some(unknown) = args.devices.iter().find(|device| known.binary_search(device).is_err()) {
+    if let Some(unknown) = args.devices.iter().find(|device| known.binary_search(&survey.present_name(device)).is_err())
+    {
         anyhow::bail!("{unknown} has no readings; `gapless devices` lists the devices that do");
     }
     let devices = if args.devices.is_empty() { known } else { args.devices };
-    let mut findings =
-        stream::iter(&devices).map(|device| survey.examine(device, args.rescan)).buffered(DEVICES_AT_ONCE);
+    let mut findings = stream::iter(&devices).map(|device| survey.examine(device, &range)).buffered(DEVICES_AT_ONCE);
     let header: &[_] = if args.conflicts {
         &["device", "time", "values"]
     } else {
@@ -123,7 +124,7 @@ impl Tally {
         );
         if *unchecked > 0 {
             eprintln!(
-                "{unchecked} devices have no gateway and show no interval, so were not checked; a register can give one"
+                "{unchecked} devices have never reported, or have no gateway and no interval, so were not checked"
             );
         }
         if *conflicts > 0 {

@@ -62,11 +62,17 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     Ok(out.flush()?)
 }
 
-fn state_row(GatewayState { gateway, received_at, heartbeat }: &GatewayState, now: Timestamp) -> Vec<String> {
+fn state_row(
+    GatewayState { gateway, received_at, heartbeat, retired_at }: &GatewayState,
+    now: Timestamp,
+) -> Vec<String> {
     let Counts { collected, acknowledged, waiting, dead, dropped, lost, .. } = heartbeat.counts;
     let ago = humantime::format_duration(Duration::from_secs(now.since(*received_at).as_secs()));
     let counts = [collected, acknowledged, waiting, dead, dropped, lost].map(|count| count.to_string());
-    [gateway.to_string(), format!("{ago} ago"), heartbeat.version.clone()].into_iter().chain(counts).collect()
+    [gateway.to_string(), format!("{ago} ago{}", retired_at.map_or("", |_| ", retired")), heartbeat.version.clone()]
+        .into_iter()
+        .chain(counts)
+        .collect()
 }
 
 fn loss_row(gateway: &GatewayId, loss: &Loss) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! One file for each subcommand.
 
+mod backup;
 #[cfg(feature = "cluster")]
 mod bridge;
 #[cfg(feature = "cluster")]
@@ -7,14 +8,18 @@ mod console;
 #[cfg(feature = "cluster")]
 mod consumer;
 mod decode;
+mod delete;
 mod devices;
+mod export;
 mod flaky_link;
 mod gaps;
+mod gateway;
 mod gateways;
 mod import;
 mod quarantine;
 mod query;
 mod reconcile;
+mod report;
 mod simulate;
 mod standalone;
 
@@ -43,6 +48,17 @@ pub(crate) enum Command {
     Devices(devices::Args),
     /// List the gateways, each with where its readings are
     Gateways(gateways::Args),
+    /// Act on one gateway
+    #[command(subcommand)]
+    Gateway(gateway::Command),
+    /// Write readings to CSV or Parquet, raw or in intervals
+    Export(export::Args),
+    /// Report a month's data availability, by device and site
+    Report(report::Args),
+    /// Delete a stretch of one device's readings, and record who did it and why
+    Delete(delete::Args),
+    /// Copy a standalone store while it runs
+    Backup(backup::Args),
     /// Look at refused messages, and replay or discard them
     #[command(subcommand)]
     Quarantine(quarantine::Command),
@@ -71,6 +87,11 @@ impl Command {
             Self::Query(args) => query::run(args, &config, json).await?,
             Self::Devices(args) => devices::run(args, &config, json).await?,
             Self::Gateways(args) => gateways::run(args, &config, json).await?,
+            Self::Gateway(command) => gateway::run(command, &config, json).await?,
+            Self::Export(args) => export::run(args, &config, json).await?,
+            Self::Report(args) => report::run(args, &config, json).await?,
+            Self::Delete(args) => delete::run(args, &config, json).await?,
+            Self::Backup(args) => backup::run(args, &config, json).await?,
             Self::Quarantine(command) => return quarantine::run(command, &config, json).await,
             Self::Decode(args) => return decode::run(args, &config).await,
             Self::Import(args) => return import::run(args, &config, json).await,

@@ -3,11 +3,14 @@
 use std::io::Write;
 
 use futures::TryStreamExt;
+use gapless_audit::Auditor;
+use gapless_export::{Export, Wanted};
 use gapless_model::DeviceId;
 use gapless_store::Disputed;
 
 use crate::{
     config::Config,
+    decoding::RegisterArgs,
     print::{self, Table},
     stores::StoreArgs,
     when::Between,
@@ -33,6 +36,8 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "json")]
     csv: bool,
     #[command(flatten)]
+    register: RegisterArgs,
+    #[command(flatten)]
     store: StoreArgs,
 }
 
@@ -46,15 +51,16 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
         args.format
     };
     let (mut out, mut table, mut has_rows) = (print::stdout(), Table::default(), false);
+    let register = args.register.load(config)?;
+    let names = gapless_audit::names(register.as_deref(), &args.device);
     if format == Format::Csv {
-        let mut parts = std::pin::pin!(gapless_console::csv::stream(&*store, &args.device, range).await?);
-        out.write_all(&parts.try_next().await?.unwrap_or_default())?;
-        while let Some(rows) = parts.try_next().await? {
-            has_rows |= !rows.is_empty();
-            out.write_all(&rows)?;
-        }
+        let (auditor, devices) = (Auditor::survey(store.clone(), register).await?.into(), vec![args.device.clone()]);
+        let export =
+            Export::plan(auditor, Wanted { devices, range, every: None, values: vec![], format: Default::default() })
+                .await?;
+        has_rows = export.write(std::io::stdout(), |_| ()).await.map_err(super::export::unwrapped)?.rows > 0;
     } else {
-        let mut pages = gapless_store::readings(&*store, &args.device, range);
+        let mut pages = gapless_audit::readings(&*store, &names, range);
         while let Some(page) = pages.try_next().await? {
             has_rows |= !page.is_empty();
             match format {
@@ -66,7 +72,7 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     }
     out.flush()?;
     if !has_rows {
-        match store.span(&args.device).await? {
+        match gapless_audit::latest(&*store, &names).await?.map(|(first, last)| (first, last.collected_at())) {
             Some((first, last)) => {
                 eprintln!("no readings in that range; {} has some from {first} to {last}", args.device)
             }

@@ -1,12 +1,11 @@
 //! `gapless standalone`
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use gapless_console::quarantine::Replayer;
 use gapless_consumer::{LocalSink, Memory};
-use gapless_model::Timestamp;
-use gapless_service::retry;
+
 use gapless_store::{Store, sqlite::SqliteStore};
 
 use crate::{
@@ -15,8 +14,6 @@ use crate::{
     intake::IntakeArgs,
     service::ServiceArgs,
 };
-
-const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[command(after_help = "With neither --mqtt nor --broker, it listens on 127.0.0.1:1883.")]
@@ -37,21 +34,15 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let stop = args.service.start(config, 8080)?;
     let prepared = console::prepare(config)?;
     let store = SqliteStore::create(&directory, &config.store)?;
-    if config.store.retention.is_some() {
-        tokio::spawn(expire(store.clone()));
-    }
     let stores: [Arc<dyn Store>; 2] = [Arc::new(store.with_own_reader()?), Arc::new(store.with_own_reader()?)];
     let replayer = Replayer { decoder: intake.decoder(), is_configured: true };
-    let answers = prepared.start(config, Wiring { stores, replayer, downlink: intake.downlink(), queue: None });
-    intake.pass_answers_to(answers);
+    let audit = prepared.start(
+        config,
+        Wiring { stores, file: Some(store.with_own_reader()?), replayer, downlink: intake.downlink(), queue: None },
+    );
+    intake.pass_answers_to(audit.reconciler.answers());
+    tokio::spawn(crate::upkeep::run(store.with_own_reader()?, audit));
     let (sink, ingest) = LocalSink::start(Arc::new(store), memory, intake.downlink());
     intake.run(Arc::new(sink), stop).await?;
     Ok(ingest.await?)
-}
-
-async fn expire(store: SqliteStore) {
-    loop {
-        retry::forever("retention", || store.expire(Timestamp::now())).await;
-        tokio::time::sleep(EXPIRY_INTERVAL).await;
-    }
 }

@@ -81,7 +81,7 @@ struct DeviceDetail {
 /// One device, with its latest reading
 #[utoipa::path(get, path = "/device", params(OfDevice), responses((status = OK, body = DeviceDetail)))]
 async fn device(State(console): Shared, Asked(OfDevice { device }): Asked<OfDevice>) -> Answer<DeviceDetail> {
-    let (first, latest) = gapless_store::latest(&*console.store, &device).await?.unzip();
+    let (first, latest) = gapless_audit::latest(&*console.store, &console.names(&device)).await?.unzip();
     let on_board = console.audit.board.read().device(&device);
     let device = match on_board {
         Some(device) => device,
@@ -113,7 +113,7 @@ struct Completeness {
 struct Row {
     #[serde(flatten)]
     device: Device,
-    /// For each step: stored, missing, and the cause of the most or null.
+    /// For each step: stored, missing, the cause of the most or null, and retracted.
     #[schema(value_type = Vec<Vec<serde_json::Value>>)]
     cells: Vec<Cell>,
 }
@@ -154,7 +154,7 @@ async fn hours(
     if range.end.since(range.start) > HOURS_RANGE_MAX {
         return Err(Failure::wrong("ask for at most two years at a time"));
     }
-    Ok(Json(Hours { hours: console.audit.auditor.hours(&device, &range).await? }))
+    Ok(Json(Hours { hours: console.audit.auditor.history(&device).await?.hours(&range).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -31,7 +31,12 @@ struct Session {
 /// Who is calling
 #[utoipa::path(get, path = "/session", responses((status = OK, body = Session)))]
 async fn session(State(console): Shared, Caller { name, role }: Caller) -> Json<Session> {
-    Json(Session { name, role, deployment: console.deployment, version: env!("CARGO_PKG_VERSION") })
+    Json(Session {
+        name,
+        role,
+        deployment: if console.file.is_some() { "standalone" } else { "cluster" },
+        version: env!("CARGO_PKG_VERSION"),
+    })
 }
 
 /// Counts of readings and of devices with gaps are for the last 24 hours, from the start of an hour.
@@ -47,6 +52,7 @@ struct Overview {
     devices_unchecked: usize,
     stored: u64,
     missing: u64,
+    retracted: u64,
     by_cause: BTreeMap<Cause, u64>,
     /// The earliest reading of any day.
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -74,11 +80,12 @@ async fn overview(State(console): Shared) -> Json<Overview> {
         devices_unchecked: totals.unchecked,
         stored: totals.counts.stored,
         missing: totals.counts.missing(),
+        retracted: totals.counts.retracted,
         by_cause: totals.counts.causes().collect(),
         first: totals.span.map(|span| span.from),
         last: totals.span.map(|span| span.to),
         quarantined: console.open_items.get(&console.store),
-        gateways: watch.gateways.len(),
+        gateways: watch.gateways.iter().filter(|(state, _)| state.retired_at.is_none()).count(),
         gateways_online: watch.gateways.iter().filter(|(_, is_online)| *is_online).count(),
         stages: watch.stages.clone(),
         alerts: watch.alerts.clone(),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{Answer, Failure, Routes, Shared, request::Asked};
-use crate::Console;
+use super::{Answer, Routes, Shared, request::Asked};
+use crate::{Console, Error};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(gateways)).routes(routes!(gateway))
@@ -30,12 +30,6 @@ fn describe(console: &Console, is_chosen: impl Fn(&GatewayState) -> bool) -> Vec
     let chosen = watch.gateways.iter().filter(|(state, _)| is_chosen(state));
     let devices = |state: &GatewayState| board.totals.of_gateway.get(&state.gateway).copied().unwrap_or(0);
     chosen.map(|(state, online)| Gateway { online: *online, devices: devices(state), line: state.line() }).collect()
-}
-
-pub(super) fn no_such_gateway(gateway: &GatewayId) -> Failure {
-    Failure::not_found(format!(
-        "no gateway named {gateway} has sent a heartbeat; `gapless gateways` lists those that have"
-    ))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -72,7 +66,7 @@ async fn gateway(
     State(console): Shared,
     Asked(OfGateway { gateway: name }): Asked<OfGateway>,
 ) -> Answer<GatewayDetail> {
-    let gateway = describe(&console, |state| state.gateway == name).pop().ok_or_else(|| no_such_gateway(&name))?;
+    let gateway = describe(&console, |state| state.gateway == name).pop().ok_or_else(|| Error::no_gateway(&name))?;
     let mut losses = console.store.losses(&name).await?;
     losses.sort_by_key(|loss| std::cmp::Reverse(loss.from));
     Ok(Json(GatewayDetail { gateway, losses }))

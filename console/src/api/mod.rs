@@ -1,7 +1,9 @@
 //! The routes under `/api/v1`. Each one's annotation is both its route and its part of the OpenAPI description.
 //! Every route needs a caller who may read; one that changes something also checks the role itself.
 
+mod corrections;
 mod devices;
+mod files;
 mod fleet;
 mod gateways;
 mod quarantine;
@@ -28,7 +30,7 @@ use utoipa::{
 };
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::{Console, access::Caller};
+use crate::{Console, Error, access::Caller};
 
 type Routes = OpenApiRouter<Arc<Console>>;
 type Shared = axum::extract::State<Arc<Console>>;
@@ -50,6 +52,8 @@ pub(crate) fn routes(console: Arc<Console>) -> Router {
         gateways::routes(),
         quarantine::routes(),
         reconciliations::routes(),
+        files::routes(),
+        corrections::routes(),
     ];
     let guarded = parts.into_iter().fold(Routes::new(), Routes::merge);
     let guarded = guarded.route_layer(from_extractor_with_state::<Caller, _>(console.clone()));
@@ -88,6 +92,16 @@ impl Failure {
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         Self(StatusCode::SERVICE_UNAVAILABLE, format!("the store failed: {error}"))
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Wrong(cause) => Self::wrong(cause),
+            Error::NotFound(cause) => Self::not_found(cause),
+            Error::Store(error) => error.into(),
+        }
     }
 }
 

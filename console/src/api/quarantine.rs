@@ -17,21 +17,11 @@ use super::{
 use crate::{
     Role,
     access::Caller,
-    quarantine::{self, Discarded, Error, Item, Replayed, Selection, Wanted},
+    quarantine::{self, Discarded, Item, Replayed, Selection, Wanted},
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(items)).routes(routes!(item)).routes(routes!(replay)).routes(routes!(discard))
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Wrong(cause) => Self::wrong(cause),
-            Error::NoSuchItem(_) => Self::not_found(error),
-            Error::Store(error) => error.into(),
-        }
-    }
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -1,12 +1,10 @@
-//! A device's readings: one, a page, a file, in steps, or those in conflict.
+//! A device's readings: one, a page, in steps, or those in conflict.
 
 use std::collections::BTreeMap;
 
 use axum::{
     Json,
-    body::Body,
     extract::State,
-    http::header,
     response::{IntoResponse, Response},
 };
 use futures::TryStreamExt;
@@ -26,7 +24,7 @@ use super::{
 const PAGE_BYTES_MAX: usize = 16 << 20;
 
 pub(super) fn routes() -> Routes {
-    let routes = Routes::new().routes(routes!(latest)).routes(routes!(readings)).routes(routes!(readings_csv));
+    let routes = Routes::new().routes(routes!(latest)).routes(routes!(readings));
     routes.routes(routes!(series)).routes(routes!(conflicting))
 }
 
@@ -63,7 +61,7 @@ pub(super) fn no_readings(device: &DeviceId) -> Failure {
 /// A device's latest reading: the greatest time, then sequence number
 #[utoipa::path(get, path = "/latest", params(OfDevice), responses((status = OK, body = ReadingSchema)))]
 async fn latest(State(console): Shared, Asked(OfDevice { device }): Asked<OfDevice>) -> Answer<Reading> {
-    gapless_store::latest(&*console.store, &device)
+    gapless_audit::latest(&*console.store, &console.names(&device))
         .await?
         .map(|(_, latest)| Json(latest))
         .ok_or_else(|| no_readings(&device))
@@ -100,7 +98,7 @@ async fn readings(
     let (mut range, limit) = (times.or_all()?, limit.or(1000, 10_000)?);
     range.start = after.map_or(range.start, |after| Timestamp(after.0.saturating_add(1)).clamp(range.start, range.end));
     let (mut pages, mut taken, mut bytes) =
-        (gapless_store::readings(&*console.store, &device, range), Vec::<Reading>::new(), 0);
+        (gapless_audit::readings(&*console.store, &console.names(&device), range), Vec::<Reading>::new(), 0);
     let mut next = None;
     'pages: while let Some(page) = pages.try_next().await? {
         for reading in page {
@@ -114,21 +112,6 @@ async fn readings(
         }
     }
     Ok(Json(Readings { readings: Disputed::all(&taken).collect(), next }).into_response())
-}
-
-/// A device's readings as CSV that is safe to open in a spreadsheet
-#[utoipa::path(get, path = "/readings.csv", params(OfDevice, Times), responses((status = OK, content_type = "text/csv", body = String)))]
-async fn readings_csv(
-    State(console): Shared,
-    Asked(OfDevice { device }): Asked<OfDevice>,
-    Asked(times): Asked<Times>,
-) -> Result<Response, Failure> {
-    let chunks = crate::csv::stream(&*console.store, &device, times.or_all()?).await?;
-    let headers = [
-        (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
-        (header::CONTENT_DISPOSITION, "attachment; filename=readings.csv"),
-    ];
-    Ok((headers, Body::from_stream(chunks)).into_response())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -176,7 +159,7 @@ async fn series(
     Asked(Points { points }): Asked<Points>,
 ) -> Answer<Series> {
     let grid = Grid::covering(&times.or_last_day()?, bounded("points", points.unwrap_or(600), 5000)?);
-    let series = console.audit.auditor.series(&device, grid).await?;
+    let series = console.audit.auditor.history(&device).await?.series(grid).await?;
     let lines = |steps: &[Stats]| {
         let line = |pick: fn(&Stats) -> f64| steps.iter().map(|stats| (stats.count > 0).then(|| pick(stats))).collect();
         let count = steps.iter().map(|stats| stats.count).collect();

@@ -13,10 +13,9 @@ use utoipa_axum::routes;
 
 use super::{
     Answer, Failure, Routes, Shared,
-    gateways::no_such_gateway,
     request::{Asked, Limit, Posted},
 };
-use crate::{Console, Role, access::Caller, actions::Action, when};
+use crate::{Console, Error, Role, access::Caller, actions::Action, when};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(reports, start)).routes(routes!(report))
@@ -38,7 +37,7 @@ struct Whose {
 async fn gateways(console: &Console, only: Option<GatewayId>) -> Result<Vec<GatewayId>, Failure> {
     let all = console.store.gateways().await?.into_iter().map(|state| state.gateway).collect_vec();
     match only {
-        Some(gateway) if !all.contains(&gateway) => Err(no_such_gateway(&gateway)),
+        Some(gateway) if !all.contains(&gateway) => Err(Error::no_gateway(&gateway).into()),
         only => Ok(only.map_or(all, |gateway| vec![gateway])),
     }
 }

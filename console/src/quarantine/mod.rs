@@ -16,21 +16,7 @@ pub use self::{
     replay::{Replayed, Replayer},
     selection::{Selection, Wanted, reason},
 };
-use crate::actions::Action;
-
-/// Why something was not done.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// What was asked for makes no sense.
-    #[error("{0}")]
-    Wrong(String),
-    /// No item has an id that was named.
-    #[error("no item has the id {0}; `gapless quarantine list` shows the ids")]
-    NoSuchItem(gapless_model::QuarantineId),
-    /// The store failed.
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
+use crate::{Error, actions::Action};
 
 /// A quarantined message.
 #[derive(Serialize, ToSchema)]

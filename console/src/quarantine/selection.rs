@@ -79,7 +79,9 @@ impl Selection {
             let mut named = vec![];
             for id in self.ids.iter().unique().collect_vec() {
                 let id = id.parse::<QuarantineId>().map_err(|refusal| Error::Wrong(refusal.cause))?;
-                named.push(store.quarantined(id, id).try_concat().await?.pop().ok_or(Error::NoSuchItem(id))?);
+                named.push(store.quarantined(id, id).try_concat().await?.pop().ok_or(Error::NotFound(format!(
+                    "no item has the id {id}; `gapless quarantine list` shows the ids"
+                )))?);
             }
             (stream::iter([Ok(named)]).boxed(), Wanted::Any)
         };

@@ -16,22 +16,34 @@ use super::{Spool, frame::Frame};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// Work is counted in records decoded. A frame costs this much besides, and a segment's index a hundred times that.
-const WORK_MAX: u64 = 24_000;
 const WORK_A_FRAME: u64 = 2;
-/// An answer is cut short at about this size, so that it passes a slow link in good time.
-const WINDOWS_BYTES_MAX: usize = 48 << 10;
-const WINDOW_BYTES: usize = 56;
+/// An answer takes in more with each device, or each of their windows would hold a single reading.
+const WORK: Allowance = Allowance { a_device: 60, min: 24_000, max: 240_000 };
+/// With few devices it is short, so that it passes a slow link in good time.
+const WINDOWS_BYTES: Allowance = Allowance { a_device: 200, min: 48 << 10, max: 700 << 10 };
+const WINDOW_BYTES: usize = 72;
+
+struct Allowance {
+    a_device: usize,
+    min: usize,
+    max: usize,
+}
 
 impl Spool {
     /// The answer, and the batch that goes ahead of it, which holds at most `resend_max` readings.
     pub fn answer(&mut self, question: &Question, resend_max: usize) -> io::Result<(Answer, Option<Vec<u8>>)> {
-        let (mut windows, mut resend) = (Windows::default(), Resend::default());
+        let (mut windows, mut resend) =
+            (Windows { bytes_left: self.allowed(WINDOWS_BYTES), ..Windows::default() }, Resend::default());
         let rest = self.walk(question, |reading, epoch, number| match question.want {
             Want::Windows(records_max) => windows.take(reading, epoch, number, records_max),
             Want::Resend => resend.take(reading, epoch, number, resend_max),
         })?;
         let resent = resend.readings.len() as u64;
         Ok((Answer { id: question.id, rest, counts: self.counts(), windows: windows.all, resent }, resend.pack()))
+    }
+
+    fn allowed(&self, Allowance { a_device, min, max }: Allowance) -> usize {
+        (self.ledger.next_numbers.len() * a_device).clamp(min, max)
     }
 
     /// Offers the chosen readings to `take` until it declines one. Returns the positions that are left.
@@ -43,7 +55,7 @@ impl Spool {
         let choice = Choice::new(question);
         let (mut rest, mut work) = (question.positions.start..question.positions.end.min(self.ledger.end), 0);
         let mut entered = None;
-        while !rest.is_empty() && work < WORK_MAX {
+        while !rest.is_empty() && work < self.allowed(WORK) as u64 {
             let place = self.log.holder(rest.start);
             if let Some(place) = place.filter(|_| entered != place) {
                 (entered, work) = (Some(place), work + 100 * WORK_A_FRAME);
@@ -129,7 +141,7 @@ struct Windows {
     all: Vec<Window>,
     /// The place and the ids of each device's latest window.
     open: BTreeMap<DeviceId, (usize, BTreeSet<EventId>)>,
-    bytes: usize,
+    bytes_left: usize,
 }
 
 impl Windows {
@@ -140,10 +152,10 @@ impl Windows {
                 && number - numbers.range.start < records_max.into()
         };
         if !self.open.get(device).is_some_and(|(place, _)| goes_on(&self.all[*place])) {
-            if self.bytes >= WINDOWS_BYTES_MAX {
+            if self.bytes_left == 0 {
                 return false;
             }
-            self.bytes += WINDOW_BYTES + device.as_str().len();
+            self.bytes_left = self.bytes_left.saturating_sub(WINDOW_BYTES + device.as_str().len());
             self.open.insert(device.clone(), (self.all.len(), BTreeSet::new()));
             let numbers = Numbers { device: device.clone(), epoch, range: number..number };
             self.all.push(Window { numbers, from: time, to: time, fingerprint: Fingerprint::default() });

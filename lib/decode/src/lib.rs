@@ -10,6 +10,7 @@ pub mod json;
 pub mod limits;
 mod mapping;
 mod output;
+mod period;
 mod register;
 pub mod time;
 

@@ -5,6 +5,7 @@
 use std::{
     collections::BTreeMap,
     hash::{DefaultHasher, Hasher},
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -13,10 +14,10 @@ use std::{
 use arc_swap::ArcSwap;
 use compact_str::CompactString;
 use foldhash::HashMap;
-use gapless_model::{DeviceId, Reading, Reason, Refusal, Value};
+use gapless_model::{DeviceId, Reading, Reason, Refusal, Timestamp, Value};
 use serde::Deserialize;
 
-use crate::glob;
+use crate::{glob, period::Period};
 
 /// The register's file cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -72,6 +73,10 @@ pub struct Entry {
     pub site: Option<CompactString>,
     /// What it belongs with.
     pub group: Option<CompactString>,
+    /// The names that it reported under before.
+    pub earlier_names: Vec<DeviceId>,
+    /// No reading is due at these times.
+    pub out_of_service: Vec<Range<Timestamp>>,
 }
 
 /// The devices that are expected, from a file that may change.
@@ -133,6 +138,11 @@ impl Register {
         self.contents.load().find(device).cloned()
     }
 
+    /// The device whose earlier name this is.
+    pub fn renamed(&self, name: &DeviceId) -> Option<DeviceId> {
+        self.contents.load().renamed.get(name).cloned()
+    }
+
     /// It changes whenever the file's contents do.
     pub fn version(&self) -> Option<u64> {
         self.contents.load().fingerprint
@@ -140,7 +150,9 @@ impl Register {
 
     /// Every device that is listed by id, in order, so that one that has never reported can be missed.
     pub fn devices(&self) -> Vec<(DeviceId, Arc<Entry>)> {
-        let mut devices: Vec<_> = self.contents.load().ids.clone().into_iter().collect();
+        let contents = self.contents.load();
+        let mut devices: Vec<_> =
+            contents.ids.clone().into_iter().filter(|(id, _)| !contents.renamed.contains_key(id)).collect();
         devices.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         devices
     }
@@ -184,6 +196,8 @@ struct Table {
     types: BTreeMap<CompactString, ValueType>,
     site: Option<CompactString>,
     group: Option<CompactString>,
+    earlier_names: Vec<DeviceId>,
+    out_of_service: Vec<Period>,
 }
 
 #[derive(Debug, Default)]
@@ -192,6 +206,7 @@ struct Contents {
     unlisted: Unlisted,
     ids: HashMap<DeviceId, Arc<Entry>>,
     patterns: Vec<(String, Arc<Entry>)>,
+    renamed: HashMap<DeviceId, DeviceId>,
 }
 
 impl Contents {
@@ -211,10 +226,19 @@ impl Contents {
     }
 
     fn add(&mut self, table: Table) -> Result<(), String> {
-        let Table { id, ids, pattern, interval, types, site, group } = table;
+        let Table { id, ids, pattern, interval, types, site, group, earlier_names, out_of_service } = table;
         if id.is_none() && ids.is_empty() && pattern.is_none() {
             return Err("it needs an `id`, `ids` or a `pattern`".into());
         }
+        match &id {
+            _ if earlier_names.is_empty() => {}
+            Some(id) if ids.is_empty() && pattern.is_none() => {
+                let id: DeviceId = id.parse().map_err(|refusal: Refusal| refusal.cause)?;
+                self.renamed.extend(earlier_names.iter().map(|name| (name.clone(), id.clone())));
+            }
+            _ => return Err("`earlier_names` needs a table with one `id`, and no `ids` or `pattern`".into()),
+        }
+        let out_of_service = out_of_service.into_iter().map(Period::range).collect::<Result<_, _>>()?;
         let on_change = interval.as_ref().is_some_and(|text| text.eq_ignore_ascii_case("on-change"));
         let interval = interval.filter(|_| !on_change).map(|text| {
             let span = text.parse::<jiff::Span>().ok().filter(|span| span.is_positive());
@@ -223,8 +247,16 @@ impl Contents {
                 .map(|duration| duration.unsigned_abs())
                 .ok_or(format!("{text:?} is not an interval such as \"10s\", or \"on-change\""))
         });
-        let entry = Arc::new(Entry { interval: interval.transpose()?, on_change, types, site, group });
-        for id in id.into_iter().chain(ids) {
+        let entry = Arc::new(Entry {
+            interval: interval.transpose()?,
+            on_change,
+            types,
+            site,
+            group,
+            earlier_names,
+            out_of_service,
+        });
+        for id in id.into_iter().chain(ids).chain(entry.earlier_names.iter().map(|name| name.as_str().into())) {
             if self.ids.insert(id.parse().map_err(|refusal: Refusal| refusal.cause)?, entry.clone()).is_some() {
                 return Err(format!("{id:?} is listed twice"));
             }

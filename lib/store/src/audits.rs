@@ -30,10 +30,22 @@ pub struct HourRow {
     pub device: DeviceId,
     /// The hour's start.
     pub hour: Timestamp,
-    /// When its readings were taken.
+    /// When its readings were taken. A row is written with none to remove the hour's summary.
     pub timing: Vec<u8>,
     /// What their values were. It is empty unless it was asked for.
     pub values: Vec<u8>,
+}
+
+impl HourRow {
+    /// For an hour that no longer has readings.
+    pub fn emptied(device: &DeviceId, hour: Timestamp) -> Self {
+        Self { device: device.clone(), hour, timing: vec![], values: vec![] }
+    }
+
+    /// Whether it is one.
+    pub fn is_emptied(&self) -> bool {
+        self.timing.is_empty()
+    }
 }
 
 /// Which of a device's summaries to read. They come in the order of time.
@@ -45,6 +57,29 @@ pub enum Hours {
     First(Range<Timestamp>, i32),
     /// The timings of the last so many that start before this time.
     Last(Timestamp, i32),
+}
+
+impl Hours {
+    /// The same, with room for so many more.
+    pub fn and(&self, more: usize) -> Self {
+        let raised = |limit: &i32| limit.saturating_add(more.try_into().unwrap_or(i32::MAX));
+        match self {
+            Self::Whole(_) => self.clone(),
+            Self::First(range, limit) => Self::First(range.clone(), raised(limit)),
+            Self::Last(before, limit) => Self::Last(*before, raised(limit)),
+        }
+    }
+
+    /// Its choice among rows that are in the order of time.
+    pub fn take<'a>(&self, rows: &'a [HourRow]) -> &'a [HourRow] {
+        let before = |time: Timestamp| rows.partition_point(|row| row.hour < time);
+        let within = |range: &Range<Timestamp>| rows.get(before(range.start)..before(range.end)).unwrap_or_default();
+        match self {
+            Self::Whole(range) => within(range),
+            Self::First(range, limit) => within(range).get(..*limit as usize).unwrap_or(within(range)),
+            Self::Last(time, limit) => &rows[before(*time).saturating_sub(*limit as usize)..before(*time)],
+        }
+    }
 }
 
 /// How far one partition's records are in the store, with their changes.

@@ -9,7 +9,7 @@ use gapless_wire::{Counts, Figures, Heartbeat, Loss, Stream};
 use serde_json::{from_value, json};
 use tracing::warn;
 
-use crate::{Result, StoreError};
+use crate::{Corrections, Result, StoreError};
 
 /// The last that was heard from a gateway.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,8 @@ pub struct GatewayState {
     pub received_at: Timestamp,
     /// That heartbeat.
     pub heartbeat: Heartbeat,
+    /// When it was retired, unless it has been heard since.
+    pub retired_at: Option<Timestamp>,
 }
 
 /// A gateway as commands and the API show it.
@@ -27,6 +29,7 @@ pub struct GatewayState {
 pub struct GatewayLine {
     gateway: GatewayId,
     heard_at: Timestamp,
+    retired_at: Option<Timestamp>,
     version: String,
     epoch: i64,
     uptime_seconds: u64,
@@ -44,6 +47,7 @@ impl GatewayState {
         GatewayLine {
             gateway,
             heard_at: self.received_at,
+            retired_at: self.retired_at,
             version,
             epoch: *epoch,
             uptime_seconds: uptime_ms / 1000,
@@ -52,9 +56,20 @@ impl GatewayState {
         }
     }
 
-    pub(crate) fn from_row(gateway: &str, received_at: i64, heartbeat: &[u8]) -> Result<Self> {
-        let heartbeat = Heartbeat::decode(heartbeat)?;
-        Ok(Self { gateway: gateway.parse()?, received_at: Timestamp(received_at), heartbeat })
+    pub(crate) fn from_row(
+        gateway: &str,
+        received_at: i64,
+        heartbeat: &[u8],
+        corrections: &Corrections,
+    ) -> Result<Self> {
+        let (gateway, received_at, mut heartbeat) =
+            (gateway.parse()?, Timestamp(received_at), Heartbeat::decode(heartbeat)?);
+        let retired_at = corrections.retirements.get(&gateway).copied().filter(|at| *at >= received_at);
+        if retired_at.is_some() {
+            heartbeat.counts.lost = heartbeat.counts.lost.saturating_add(std::mem::take(&mut heartbeat.counts.waiting));
+            heartbeat.figures = Figures::default();
+        }
+        Ok(Self { gateway, received_at, heartbeat, retired_at })
     }
 }
 

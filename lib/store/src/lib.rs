@@ -4,6 +4,7 @@
 
 mod audits;
 mod changes;
+mod corrections;
 #[cfg(feature = "cql")]
 pub mod cql;
 mod gateways;
@@ -22,11 +23,12 @@ use gapless_wire::{Loss, Stream};
 
 pub use audits::{Audits, HourRow, Hours, Mark, seal, unseal};
 pub use changes::{Arrived, Between, Changes, Cursor, HOUR};
+pub use corrections::{CORRECTIONS_FRESH_FOR, Correction, Corrections, Corrects, Retirement, Retraction};
 pub use gateways::{GatewayLine, GatewayState};
 pub use keys::{KeyRun, Progress, Window};
 pub use quarantine::{QuarantineEntry, Status};
 pub use query::{Disputed, conflicts, instants, latest, readings};
-pub use settings::{Layout, StoreSettings};
+pub use settings::{GroupOf, Layout, StoreSettings};
 
 /// Why the store did not do as asked.
 #[derive(Debug, thiserror::Error)]
@@ -77,9 +79,9 @@ pub enum Trust {
 
 /// What ingest needs.
 #[async_trait]
-pub trait Writes: Send + Sync {
+pub trait Writes: Corrects {
     /// The bucket width and retention in force.
-    fn layout(&self) -> Layout;
+    fn layout(&self) -> &Layout;
 
     /// Writes each device's readings in the order given, the quarantined items and the heartbeats.
     /// The changes are on record then, or once [`write_changes`](Self::write_changes) has run.
@@ -130,7 +132,7 @@ pub trait Quarantine: Send + Sync {
 /// What gateways have said of themselves.
 #[async_trait]
 pub trait Gateways: Send + Sync {
-    /// Every gateway that has sent a heartbeat, by name.
+    /// Every gateway that has sent a heartbeat, by name. What a retired one still held counts as lost.
     async fn gateways(&self) -> Result<Vec<GatewayState>>;
 
     /// The sequence numbers that a gateway has given out, by epoch and device, each with when its newest was first heard of.

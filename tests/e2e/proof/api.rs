@@ -42,7 +42,7 @@ async fn readings_are_paged_downsampled_and_exported(backend: Backend) {
         [&json!([0.0, 5.0, null]), &json!([54.0, 9.0, null]), &json!([5, 5, 0])]
     );
     assert!((lines["mean"][0].as_f64().unwrap() - 12.0).abs() < 1e-9, "the later of the two in conflict counts, once");
-    assert_eq!(api.call("/readings.csv?device=a", None).1, pipeline.run(&["query", "a", "--csv"]).stdout);
+    assert_eq!(api.call("/export?device=a", None).1, pipeline.run(&["query", "a", "--csv"]).stdout);
     api.until("/latest?device=big", "the exact integer", |latest| latest["values"]["n"] == u64::MAX).await;
 
     let description = api.get("/openapi.json");
@@ -52,7 +52,7 @@ async fn readings_are_paged_downsampled_and_exported(backend: Backend) {
         .as_object()
         .unwrap()
         .iter()
-        .filter(|(path, route)| route["get"].is_object() && !path.ends_with(".csv"));
+        .filter(|(path, route)| route["get"].is_object() && !path.ends_with("/export"));
     let mut checked = 0;
     for (path, route) in routes {
         let path = path

@@ -10,7 +10,7 @@ use gapless_console::quarantine::{self, Discarded, Item, Replayed, Replayer};
 use self::selection::SelectionArgs;
 use crate::{
     Outcome,
-    client::{UrlArgs, account},
+    client::{ThroughArgs, account},
     config::Config,
     decoding::DecodingArgs,
     print::{self, Table},
@@ -34,9 +34,8 @@ pub(crate) enum Command {
         selection: SelectionArgs,
         #[command(flatten)]
         decoding: DecodingArgs,
-        /// Have the console at this address do it, with its mappings. GAPLESS_TOKEN gives a token
-        #[arg(long, conflicts_with = "data")]
-        url: Option<String>,
+        #[command(flatten)]
+        through: ThroughArgs,
     },
     /// Mark items as not wanted. Their bytes are kept, and naming one by its id can still replay it
     Discard {
@@ -45,9 +44,8 @@ pub(crate) enum Command {
         /// Discard every open item
         #[arg(long)]
         all: bool,
-        /// Have the console at this address do it. GAPLESS_TOKEN gives a token
-        #[arg(long, conflicts_with = "data")]
-        url: Option<String>,
+        #[command(flatten)]
+        through: ThroughArgs,
     },
 }
 
@@ -63,10 +61,10 @@ pub(super) async fn run(command: Command, config: &Config, json: bool) -> anyhow
         Command::Show { selection, raw } => {
             show(selection, if raw { Shown::Raw } else { Shown::Whole }, config, json).await?
         }
-        Command::Replay { selection: args, decoding, url } => {
+        Command::Replay { selection: args, decoding, through } => {
             let selection = args.selection(false);
-            let mut replayed: Replayed = if url.is_some() {
-                UrlArgs { url }.client(config).post("/quarantine/replay", &selection)?
+            let mut replayed: Replayed = if let Some(client) = through.client(config) {
+                client.post("/quarantine/replay", &selection)?
             } else {
                 let replayer =
                     Replayer { decoder: Arc::new(decoding.decoder(config)?), is_configured: decoding.is_given(config) };
@@ -78,10 +76,10 @@ pub(super) async fn run(command: Command, config: &Config, json: bool) -> anyhow
             print::summary(json, &replayed, &replayed.to_string())?;
             return Ok(if replayed.still_refused > 0 { Outcome::Finding } else { Outcome::Success });
         }
-        Command::Discard { selection: args, all, url } => {
+        Command::Discard { selection: args, all, through } => {
             let selection = args.selection(all);
-            let discarded: Discarded = if url.is_some() {
-                UrlArgs { url }.client(config).post("/quarantine/discard", &selection)?
+            let discarded: Discarded = if let Some(client) = through.client(config) {
+                client.post("/quarantine/discard", &selection)?
             } else {
                 quarantine::discard(&*args.store.open(config).await?, &selection, &account()).await?
             };

@@ -6,7 +6,7 @@ use std::{io::Write, path::Path};
 use futures::{StreamExt, TryStreamExt, stream};
 use gapless_decode::files::Row;
 use gapless_model::{DeviceId, Reading, Timestamp};
-use gapless_store::{HOUR, Store};
+use gapless_store::{Corrections, HOUR, Store};
 use serde::Serialize;
 use serde_json::json;
 
@@ -27,6 +27,7 @@ enum Found {
     Different,
     Missing,
     Expired,
+    Retracted,
 }
 
 /// Rows of one device that follow each other in time and were found alike.
@@ -47,6 +48,7 @@ struct Comparison {
     different: u64,
     missing: u64,
     expired: u64,
+    retracted: u64,
     refused: u64,
     differences: Vec<Stretch>,
 }
@@ -90,7 +92,9 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
         }
         comparisons.push(comparison);
     }
-    let is_clean = comparisons.iter().all(|comparison| comparison.stored + comparison.expired == comparison.rows);
+    let is_clean = comparisons
+        .iter()
+        .all(|comparison| comparison.stored + comparison.expired + comparison.retracted == comparison.rows);
     Ok((json!(comparisons), if is_clean { Outcome::Success } else { Outcome::Finding }))
 }
 
@@ -101,9 +105,13 @@ impl Comparison {
 
     async fn add(&mut self, store: &dyn Store, mut rows: Vec<Reading>) -> anyhow::Result<()> {
         rows.sort_by(|a, b| (a.device(), a.collected_at()).cmp(&(b.device(), b.collected_at())));
+        let corrections = store.corrections().await?;
         let runs = rows.chunk_by(|a, b| a.device() == b.device() && b.collected_at().since(a.collected_at()) <= HOUR);
-        let found: Vec<_> =
-            stream::iter(runs).map(|run| look_up(store, run)).buffered(SCANS_AT_ONCE).try_concat().await?;
+        let found: Vec<_> = stream::iter(runs)
+            .map(|run| look_up(store, &corrections, run))
+            .buffered(SCANS_AT_ONCE)
+            .try_concat()
+            .await?;
         let verdicts: Vec<_> = rows.iter().zip(found).collect();
         for alike in verdicts.chunk_by(|(a, x), (b, y)| a.device() == b.device() && x == y) {
             let (&(first, found), rows) = (&alike[0], alike.len() as u64);
@@ -113,6 +121,7 @@ impl Comparison {
                 Found::Different => &mut self.different,
                 Found::Missing => &mut self.missing,
                 Found::Expired => &mut self.expired,
+                Found::Retracted => &mut self.retracted,
             } += rows;
             if matches!(found, Found::Different | Found::Missing) && self.differences.len() < DIFFERENCES_MAX {
                 let (from, to) = (first.collected_at(), alike[alike.len() - 1].0.collected_at());
@@ -123,11 +132,11 @@ impl Comparison {
     }
 
     fn describe(&self, out: &mut impl Write) -> std::io::Result<()> {
-        let Self { file, rows, stored, different, missing, expired, refused, differences } = self;
+        let Self { file, rows, stored, different, missing, expired, retracted, refused, differences } = self;
         writeln!(
             out,
             "{file}: rows {rows} = stored {stored} + different {different} + missing {missing} + past retention \
-             {expired} + unreadable {refused}"
+             {expired} + retracted {retracted} + unreadable {refused}"
         )?;
         for Stretch { device, from, to, rows, found } in differences.iter().take(DIFFERENCES_PRINTED_MAX) {
             writeln!(out, "  {device}  {from} to {to}  {rows} {}", gapless_audit::word(found))?;
@@ -140,9 +149,13 @@ impl Comparison {
 }
 
 /// What became of each of one device's rows, which are in the order of time.
-async fn look_up(store: &dyn Store, rows: &[Reading]) -> gapless_store::Result<Vec<Found>> {
-    let kept_from = store.layout().kept_from(Timestamp::now());
-    let absent = |row: &Reading| if row.collected_at() < kept_from { Found::Expired } else { Found::Missing };
+async fn look_up(store: &dyn Store, corrections: &Corrections, rows: &[Reading]) -> gapless_store::Result<Vec<Found>> {
+    let kept_from = store.layout().kept_from(rows[0].device(), Timestamp::now());
+    let absent = |row: &Reading| match () {
+        () if corrections.bar(row) => Found::Retracted,
+        () if row.collected_at() < kept_from => Found::Expired,
+        () => Found::Missing,
+    };
     let mut found: Vec<_> = rows.iter().map(absent).collect();
     let range = rows[0].collected_at()..Timestamp(rows[rows.len() - 1].collected_at().0 + 1);
     let mut pages = gapless_store::readings(store, rows[0].device(), range);

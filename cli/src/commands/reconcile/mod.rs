@@ -90,7 +90,7 @@ fn gateways(args: &Args, config: &Config, json: bool) -> anyhow::Result<(serde_j
         }
         out.flush()?;
     }
-    let is_clean = reports.iter().all(|report| report.outcome == Result::Matched);
+    let is_clean = reports.iter().all(|report| matches!(report.outcome, Result::Matched | Result::Retired));
     Ok((json!(reports), if is_clean { Outcome::Success } else { Outcome::Finding }))
 }
 
@@ -99,11 +99,14 @@ fn describe(out: &mut impl Write, report: &Report) -> std::io::Result<()> {
     let (outcome, counts) = (word(outcome), format!("{compared} readings compared in {windows} windows"));
     writeln!(out, "{gateway}: {outcome}; {counts}, {missing} missing, {healed} healed (report {id})")?;
     match report.equation {
-        Some(Equation { collected, stored, duplicate, quarantined, waiting, dropped, lost, missing }) => writeln!(
-            out,
-            "  collected {collected} = stored {stored} + duplicate {duplicate} + quarantined {quarantined} + waiting \
-             {waiting} + dropped {dropped} + lost {lost} + missing {missing}"
-        )?,
+        Some(Equation { collected, stored, duplicate, retracted, quarantined, waiting, dropped, lost, missing }) => {
+            writeln!(
+                out,
+                "  collected {collected} = stored {stored} + duplicate {duplicate} + quarantined {quarantined} + waiting \
+             {waiting} + dropped {dropped} + lost {lost} + missing {missing}{}",
+                if retracted > 0 { format!(" + retracted {retracted}") } else { String::new() }
+            )?
+        }
         None => writeln!(out, "  it does not answer; `gapless gateways` says when it was last heard")?,
     }
     for row in differences.iter().take(DIFFERENCES_PRINTED_MAX) {

@@ -116,6 +116,9 @@ CREATE TABLE IF NOT EXISTS arrivals (device text PRIMARY KEY, body blob);
 CREATE TABLE IF NOT EXISTS journal (name text, at_ns bigint, entry text, PRIMARY KEY (name, at_ns))
     WITH CLUSTERING ORDER BY (at_ns DESC);
 
+-- Deleted stretches and retired gateways, as JSON, all on shelf 0.
+CREATE TABLE IF NOT EXISTS corrections (shelf int, at_ns bigint, subject text, entry text, PRIMARY KEY (shelf, at_ns, subject));
+
 CREATE TABLE IF NOT EXISTS migrations (version int PRIMARY KEY);
 
 INSERT INTO migrations (version) VALUES (1);

@@ -51,8 +51,11 @@ CREATE TABLE quarantine (
     gateway TEXT,
     epoch INTEGER,
     sequence_no INTEGER,
+    stored_at INTEGER NOT NULL,
     payload BLOB NOT NULL
 ) STRICT;
+
+CREATE INDEX quarantine_by_age ON quarantine (stored_at);
 
 -- Each gateway's latest heartbeat, as it was sent.
 CREATE TABLE gateways (gateway TEXT PRIMARY KEY, received_at INTEGER NOT NULL, heartbeat BLOB NOT NULL) STRICT;
@@ -99,6 +102,13 @@ CREATE TABLE hours (
     device INTEGER NOT NULL,
     hour INTEGER NOT NULL,
     timing BLOB NOT NULL,
+    PRIMARY KEY (device, hour)
+) STRICT, WITHOUT ROWID;
+
+-- Apart from the timings, which are small and are read far more often.
+CREATE TABLE hour_values (
+    device INTEGER NOT NULL,
+    hour INTEGER NOT NULL,
     value_summary BLOB NOT NULL,
     PRIMARY KEY (device, hour)
 ) STRICT;
@@ -107,3 +117,6 @@ CREATE TABLE arrivals (device TEXT PRIMARY KEY, body BLOB NOT NULL) STRICT;
 
 -- Reconciliation reports and operators' actions, as JSON.
 CREATE TABLE journal (name TEXT NOT NULL, at INTEGER NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (name, at)) STRICT;
+
+-- Deleted stretches and retired gateways, as JSON.
+CREATE TABLE corrections (at INTEGER NOT NULL, subject TEXT NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (at, subject)) STRICT;

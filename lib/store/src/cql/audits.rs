@@ -79,7 +79,12 @@ impl Audits for CqlStore {
     }
 
     async fn write_summaries(&self, hours: Vec<HourRow>, arrivals: Vec<(DeviceId, Vec<u8>)>) -> Result<()> {
-        let hours = hours.iter().map(|HourRow { device, hour, timing, values }| SummaryRow {
+        let (emptied, hours): (Vec<_>, Vec<_>) = hours.iter().partition(|row| row.is_emptied());
+        for row in emptied {
+            let key = (row.device.as_str(), CqlTimestamp(row.hour.millis()));
+            self.cql.execute("DELETE FROM $.hours WHERE device = ? AND hour = ?", key).await?;
+        }
+        let hours = hours.into_iter().map(|HourRow { device, hour, timing, values }| SummaryRow {
             device: device.as_str(),
             hour: CqlTimestamp(hour.millis()),
             timing,

@@ -12,7 +12,7 @@ use gapless_model::Timestamp;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::CqlStore;
+use super::{CqlStore, writes::ttl};
 use crate::{Changes, Cursor, Result, seal, unseal};
 
 /// Changes gather for this long, so that they cost one row for many batches.
@@ -59,9 +59,9 @@ impl CqlStore {
             log.unwritten.push_back(seal(&gathered.split_off(ENTRIES_A_ROW)));
         }
         while let Some(body) = log.unwritten.front() {
-            let (writer, number) = (log.writer, log.newest + 1);
+            let (writer, number, ttl) = (log.writer, log.newest + 1, ttl(self.layout.longest_retention(), now, now));
             let insert = "INSERT INTO $.changes (writer, part, number, body) VALUES (?, ?, ?, ?) USING TTL ?";
-            self.cql.execute(insert, (writer, number / ROWS_A_PARTITION, number, body, self.ttl(now, now))).await?;
+            self.cql.execute(insert, (writer, number / ROWS_A_PARTITION, number, body, ttl)).await?;
             let update = "UPDATE $.change_logs USING TIMESTAMP ? SET newest = ?, written_ns = ? WHERE writer = ?";
             self.cql.execute(update, (number, number, now.0, writer)).await?;
             (log.newest, log.written_at) = (number, Some(Instant::now()));

@@ -9,7 +9,7 @@ use scylla::serialize::row::SerializeRow;
 
 use super::{CqlStore, REQUESTS_MAX};
 use crate::{
-    GatewayState, Gateways, Result,
+    Corrects, GatewayState, Gateways, Result,
     gateways::{StreamRow, loss_from, loss_row, readable, stream_from, stream_row},
 };
 
@@ -54,7 +54,11 @@ impl Gateways for CqlStore {
     async fn gateways(&self) -> Result<Vec<GatewayState>> {
         let rows: Vec<(String, (i64, Vec<u8>))> =
             self.cql.select("SELECT gateway, latest FROM $.gateways", ()).try_collect().await?;
-        rows.iter().sorted().map(|(gateway, (at, heartbeat))| GatewayState::from_row(gateway, *at, heartbeat)).collect()
+        let corrections = self.corrections().await?;
+        rows.iter()
+            .sorted()
+            .map(|(gateway, (at, heartbeat))| GatewayState::from_row(gateway, *at, heartbeat, &corrections))
+            .collect()
     }
 
     async fn streams(&self, gateway: &GatewayId) -> Result<Vec<(Stream, Timestamp)>> {

@@ -4,6 +4,7 @@
 mod audits;
 mod batching;
 mod changes;
+mod corrections;
 mod gateways;
 mod migrate;
 mod reads;

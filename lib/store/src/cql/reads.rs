@@ -5,7 +5,7 @@ use std::ops::Range;
 use async_trait::async_trait;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use gapless_model::{DeviceId, QuarantineId, Reading, Timestamp};
-use scylla::value::CqlTimestamp;
+use scylla::{deserialize::row::ColumnIterator, value::CqlTimestamp};
 
 use super::{
     CqlStore, each_row,
@@ -46,11 +46,8 @@ impl Reads for CqlStore {
     }
 
     fn scan(&self, device: &DeviceId, range: Range<Timestamp>) -> Pages<Reading> {
-        let (cql, device, from, to) =
-            (self.cql.clone(), device.clone(), split_time(range.start), split_time(range.end));
-        let first_bucket = CqlTimestamp(range.start.floor(self.layout.bucket).millis());
-        let select = "SELECT bucket FROM $.buckets WHERE device = ? AND bucket >= ? AND bucket <= ?";
-        let buckets = self.cql.select(select, (device.to_string(), first_bucket, to.0));
+        let (cql, buckets, device) = (self.cql.clone(), self.buckets(device, &range), device.clone());
+        let (from, to) = (split_time(range.start), split_time(range.end));
         let started = buckets.map_ok(move |(bucket,): (CqlTimestamp,)| {
             let (bounds, device) = ((device.to_string(), bucket, from.0, from.1, to.0, to.1), device.clone());
             let mut pages = cql.pages(SELECT_READINGS, bounds, READINGS_A_PAGE, move |page| {
@@ -63,6 +60,19 @@ impl Reads for CqlStore {
 }
 
 impl CqlStore {
+    /// The buckets that may hold a device's readings in a range.
+    pub(super) fn buckets(
+        &self,
+        device: &DeviceId,
+        range: &Range<Timestamp>,
+    ) -> stream::BoxStream<'static, Result<(CqlTimestamp,)>> {
+        let (first, last) = (CqlTimestamp(range.start.floor(self.layout.bucket).millis()), split_time(range.end).0);
+        self.cql.select(
+            "SELECT bucket FROM $.buckets WHERE device = ? AND bucket >= ? AND bucket <= ?",
+            (device.to_string(), first, last),
+        )
+    }
+
     /// The time of the first row in the first bucket that has one. The index can list a bucket whose rows have expired.
     async fn end(&self, device: &DeviceId, buckets: &'static str, row: &'static str) -> Result<Option<Timestamp>> {
         let mut buckets =
@@ -102,7 +112,14 @@ impl Quarantine for CqlStore {
         let cql = self.cql.clone();
         let items_in = move |slot| {
             cql.pages(select, (CqlTimestamp(slot), first.0, last.0), ITEMS_A_PAGE, |page| {
-                each_row(page, |row: QuarantineRow| row.try_into())
+                // An item's status outlives it, so that a replay from Kafka revives nothing, and is then all of its row.
+                let is_there = each_row(page, |mut columns: ColumnIterator<'_, '_>| {
+                    Ok(matches!(columns.nth(1), Some(Ok(topic)) if topic.slice.is_some()))
+                })?;
+                let rows = page.rows::<QuarantineRow>().map_err(StoreError::damaged)?.zip(is_there);
+                rows.filter(|(_, is_there)| *is_there)
+                    .map(|(row, _)| row.map_err(StoreError::damaged)?.try_into())
+                    .collect()
             })
         };
         let slots = self.clone().quarantine_slots(first.arrived_at(), last.arrived_at());

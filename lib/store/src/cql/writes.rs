@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use gapless_model::{Batch, Quarantined, Timestamp};
+use gapless_model::{Batch, DeviceId, Quarantined, Timestamp};
 use itertools::Itertools;
 use scylla::{
     SerializeRow,
@@ -29,17 +29,17 @@ const INDEXED_MAX: usize = 900_000;
 
 #[async_trait]
 impl Writes for CqlStore {
-    fn layout(&self) -> Layout {
-        self.layout
+    fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     async fn write(&self, batch: Arc<Batch>, changes: &Changes, trust: Trust, now: Timestamp) -> Result<()> {
         let row = |reading| {
             let time = gapless_model::Reading::collected_at(reading);
-            ReadingRow::new(reading, time.floor(self.layout.bucket), self.ttl(time, now))
+            ReadingRow::new(reading, time.floor(self.layout.bucket), self.ttl(reading.device(), time, now))
         };
         let rows: Vec<_> = batch.readings.iter().map(row).collect();
-        tokio::try_join!(self.cql.insert(&rows), self.index(&rows, trust, now), self.quarantine(&batch))?;
+        tokio::try_join!(self.cql.insert(&rows), self.index(&rows, trust, now), self.quarantine(&batch, now))?;
         self.write_reports(&batch.reports, now).await?;
         self.changes.gathered.lock().merge(changes.clone());
         Ok(())
@@ -64,7 +64,7 @@ impl Writes for CqlStore {
                 run: hash.0,
                 oldest_ns: run.oldest.0,
                 event_ids,
-                ttl: self.ttl(run.oldest, now),
+                ttl: self.ttl(&run.window.device, run.oldest, now),
             }
         });
         self.cql.insert(&rows.collect_vec()).await
@@ -108,10 +108,14 @@ impl Writes for CqlStore {
     }
 }
 
+/// The seconds until something of this time expires; zero means never.
+pub(super) fn ttl(retention: Option<Duration>, time: Timestamp, now: Timestamp) -> i32 {
+    retention.map_or(0, |retention| time.plus(retention).since(now).as_secs() as i32 + 1)
+}
+
 impl CqlStore {
-    /// The seconds until something of this time expires; zero means never.
-    pub(super) fn ttl(&self, time: Timestamp, now: Timestamp) -> i32 {
-        self.layout.retention.map_or(0, |retention| time.plus(retention).since(now).as_secs() as i32 + 1)
+    fn ttl(&self, device: &DeviceId, time: Timestamp, now: Timestamp) -> i32 {
+        ttl(self.layout.retention(device), time, now)
     }
 
     async fn index(&self, rows: &[ReadingRow<'_>], trust: Trust, now: Timestamp) -> Result<()> {
@@ -125,7 +129,7 @@ impl CqlStore {
         let rows = windows.iter().map(|window| BucketRow {
             device: window.device.as_str(),
             bucket: CqlTimestamp(window.bucket.millis()),
-            ttl: self.ttl(window.bucket.plus(self.layout.bucket), now),
+            ttl: self.ttl(&window.device, window.bucket.plus(self.layout.bucket), now),
         });
         self.cql.insert(&rows.collect_vec()).await?;
         let mut indexed = self.indexed.lock();
@@ -136,14 +140,15 @@ impl CqlStore {
         Ok(())
     }
 
-    async fn quarantine(&self, batch: &Batch) -> Result<()> {
+    async fn quarantine(&self, batch: &Batch, now: Timestamp) -> Result<()> {
+        let ttl = ttl(self.layout.quarantine_retention, now, now);
         let items = batch.refused.iter().chain(&batch.replayed);
         let slots = items.clone().map(|item| item.arrival.at.floor(SLOT)).unique().collect_vec();
         for slot in slots {
-            let key = (CqlTimestamp(slot.floor(DAY).millis()), CqlTimestamp(slot.millis()));
-            self.cql.execute("INSERT INTO $.quarantine_slots (day, slot) VALUES (?, ?)", key).await?;
+            let key = (CqlTimestamp(slot.floor(DAY).millis()), CqlTimestamp(slot.millis()), ttl);
+            self.cql.execute("INSERT INTO $.quarantine_slots (day, slot) VALUES (?, ?) USING TTL ?", key).await?;
         }
-        self.cql.insert(&items.map(QuarantineRow::new).collect_vec()).await?;
+        self.cql.insert(&items.map(|item| QuarantineRow::new(item, ttl)).collect_vec()).await?;
         self.set_status(batch.replayed.iter().map(Quarantined::id).collect(), Status::Replayed).await
     }
 }
@@ -220,10 +225,11 @@ struct QuarantineRow<'a> {
     epoch: MaybeUnset<i64>,
     sequence_no: MaybeUnset<i64>,
     payload: &'a [u8],
+    ttl: i32,
 }
 
 impl<'a> QuarantineRow<'a> {
-    fn new(item: &'a Quarantined) -> Self {
+    fn new(item: &'a Quarantined, ttl: i32) -> Self {
         let (device, origin) = item.origin.as_ref().map(|(device, origin)| (device.as_str(), origin)).unzip();
         Self {
             slot: CqlTimestamp(item.arrival.at.floor(SLOT).millis()),
@@ -239,6 +245,7 @@ impl<'a> QuarantineRow<'a> {
             epoch: unset_if_none(origin.map(|origin| origin.epoch)),
             sequence_no: unset_if_none(origin.map(|origin| origin.sequence_no)),
             payload: &item.payload,
+            ttl,
         }
     }
 }
@@ -256,7 +263,7 @@ impl Insert for QuarantineRow<'_> {
 
     fn statement(&self) -> String {
         "INSERT INTO $.quarantine (slot, id, topic, arrived_ns, nonce, reason, cause, action, device, gateway, \
-         epoch, sequence_no, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+         epoch, sequence_no, payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) USING TTL ?"
             .into()
     }
 }

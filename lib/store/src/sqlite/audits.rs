@@ -67,12 +67,12 @@ impl Audits for SqliteStore {
 
     async fn hours(&self, device: &DeviceId, which: Hours) -> Result<Vec<HourRow>> {
         let (values, order, range, limit) = match which {
-            Hours::Whole(range) => ("value_summary", "", range, i32::MAX),
-            Hours::First(range, limit) => ("x''", "", range, limit),
-            Hours::Last(before, limit) => ("x''", "DESC", Timestamp::MIN..before, limit),
+            Hours::Whole(range) => ("value_summary FROM hours NATURAL JOIN hour_values", "", range, i32::MAX),
+            Hours::First(range, limit) => ("x'' FROM hours", "", range, limit),
+            Hours::Last(before, limit) => ("x'' FROM hours", "DESC", Timestamp::MIN..before, limit),
         };
         let select = format!(
-            "SELECT hour, timing, {values} FROM hours WHERE device = (SELECT id FROM devices WHERE name = ?)
+            "SELECT hour, timing, {values} WHERE device = (SELECT id FROM devices WHERE name = ?)
              AND hour >= ? AND hour < ? ORDER BY hour {order}"
         );
         let device = device.clone();
@@ -99,9 +99,19 @@ impl Audits for SqliteStore {
 
     async fn write_summaries(&self, hours: Vec<HourRow>, arrivals: Vec<(DeviceId, Vec<u8>)>) -> Result<()> {
         self.transact(move |transaction, device_ids| {
-            let mut insert = transaction.prepare_cached("INSERT OR REPLACE INTO hours VALUES (?, ?, ?, ?)")?;
-            for HourRow { device, hour, timing, values } in hours {
-                insert.execute((device_id(transaction, device_ids, &device)?, hour.0, timing, values))?;
+            for row in hours {
+                let key = (device_id(transaction, device_ids, &row.device)?, row.hour.0);
+                if row.is_emptied() {
+                    transaction.execute("DELETE FROM hours WHERE device = ? AND hour = ?", key)?;
+                    transaction.execute("DELETE FROM hour_values WHERE device = ? AND hour = ?", key)?;
+                } else {
+                    transaction
+                        .prepare_cached("INSERT OR REPLACE INTO hours VALUES (?, ?, ?)")?
+                        .execute((key.0, key.1, row.timing))?;
+                    transaction
+                        .prepare_cached("INSERT OR REPLACE INTO hour_values VALUES (?, ?, ?)")?
+                        .execute((key.0, key.1, row.values))?;
+                }
             }
             let mut insert = transaction.prepare_cached("INSERT OR REPLACE INTO arrivals VALUES (?, ?)")?;
             arrivals.iter().try_for_each(|(device, body)| insert.execute((device.as_str(), body)).map(drop))?;

@@ -7,7 +7,7 @@ use rusqlite::{Row, Transaction};
 
 use super::SqliteStore;
 use crate::{
-    GatewayState, Gateways, Result,
+    Corrects, GatewayState, Gateways, Result,
     gateways::{loss_from, loss_row, readable, stream_from, stream_row},
 };
 
@@ -38,11 +38,12 @@ pub(super) fn write_reports(transaction: &Transaction<'_>, reports: &[Report]) -
 #[async_trait]
 impl Gateways for SqliteStore {
     async fn gateways(&self) -> Result<Vec<GatewayState>> {
-        self.read(|connection| {
+        let corrections = self.corrections().await?;
+        self.read(move |connection| {
             let mut select = connection.prepare("SELECT * FROM gateways ORDER BY gateway")?;
             let states = select.query_and_then([], |row| {
                 let (gateway, received_at, heartbeat): (String, i64, Vec<u8>) = row.try_into()?;
-                GatewayState::from_row(&gateway, received_at, &heartbeat)
+                GatewayState::from_row(&gateway, received_at, &heartbeat, &corrections)
             })?;
             states.collect()
         })

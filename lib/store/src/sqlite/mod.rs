@@ -4,8 +4,10 @@
 //! - A reader takes a short transaction for each page, so it never holds up the write-ahead log.
 
 mod audits;
+mod corrections;
 mod gateways;
 mod reads;
+mod upkeep;
 mod values;
 mod writes;
 
@@ -20,6 +22,7 @@ use gapless_model::DeviceId;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
+pub use self::upkeep::Space;
 use crate::{Layout, Result, StoreError, StoreSettings};
 
 const FILE: &str = "gapless.db";
@@ -61,6 +64,8 @@ impl SqliteStore {
         std::fs::File::open(directory.join("..")).and_then(|parent| parent.sync_all()).ok();
         let path = directory.join(FILE);
         let mut connection = connect(&path, OpenFlags::SQLITE_OPEN_CREATE)?;
+        // It takes effect only in a new file.
+        connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (index, migration) in MIGRATIONS.iter().enumerate().skip(version(&transaction)?) {

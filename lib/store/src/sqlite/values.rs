@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 use gapless_model::{Field, Reading, Refusal, Value};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
 use crate::{Result, StoreError};
@@ -37,15 +37,31 @@ pub(super) fn write_quality(reading: &Reading) -> Option<String> {
 }
 
 pub(super) fn read_fields(values: &str, quality: Option<&str>) -> Result<Vec<Field>> {
-    let values: BTreeMap<CompactString, &RawValue> = json(values)?;
-    let field = |(name, value): (_, &RawValue)| Ok(Field::good(name, read_value(value.get())?));
-    let mut fields = values.into_iter().map(field).collect::<Result<_>>()?;
+    let mut fields = serde_json::Deserializer::from_str(values).deserialize_map(Fields).map_err(StoreError::damaged)?;
     if let Some(quality) = quality {
         let words: BTreeMap<CompactString, &str> = json(quality)?;
         let doubts = words.into_iter().map(|(name, word)| Ok((name, word.parse()?)));
         Field::apply_quality(&mut fields, doubts.collect::<Result<Vec<_>, Refusal>>()?);
     }
     Ok(fields)
+}
+
+struct Fields;
+
+impl<'de> de::Visitor<'de> for Fields {
+    type Value = Vec<Field>;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object of values")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut values: A) -> Result<Vec<Field>, A::Error> {
+        let mut fields = Vec::with_capacity(8);
+        while let Some((name, value)) = values.next_entry::<CompactString, &RawValue>()? {
+            fields.push(Field::good(name, read_value(value.get()).map_err(de::Error::custom)?));
+        }
+        Ok(fields)
+    }
 }
 
 fn read_value(text: &str) -> Result<Value> {

@@ -10,16 +10,13 @@ use rusqlite::{Transaction, params, types::ValueRef};
 use super::{SqliteStore, values};
 use crate::{Changes, KeyRun, Layout, Mark, Progress, Result, Status, Trust, Window, Writes, seal};
 
-/// Expired rows go this many to a transaction, so that ingest waits only briefly.
-const EXPIRY_ROWS: usize = 10_000;
-
 #[async_trait]
 impl Writes for SqliteStore {
-    fn layout(&self) -> Layout {
-        self.layout
+    fn layout(&self) -> &Layout {
+        &self.layout
     }
 
-    async fn write(&self, batch: Arc<Batch>, changes: &Changes, _: Trust, _: Timestamp) -> Result<()> {
+    async fn write(&self, batch: Arc<Batch>, changes: &Changes, _: Trust, now: Timestamp) -> Result<()> {
         let changes = (!changes.is_empty()).then(|| seal(changes));
         self.transact(move |transaction, device_ids| {
             if let Some(changes) = changes {
@@ -27,7 +24,7 @@ impl Writes for SqliteStore {
             }
             write_readings(transaction, device_ids, &batch.readings)?;
             for item in batch.refused.iter().chain(&batch.replayed) {
-                write_quarantined(transaction, item)?;
+                write_quarantined(transaction, item, now)?;
             }
             super::gateways::write_reports(transaction, &batch.reports)?;
             super::reads::set_status(transaction, batch.replayed.iter().map(Quarantined::id), Status::Replayed)
@@ -109,23 +106,6 @@ impl Writes for SqliteStore {
     }
 }
 
-impl SqliteStore {
-    /// Deletes the keys and then the readings that are past retention. CQL stores do this by themselves.
-    pub async fn expire(&self, now: Timestamp) -> Result<()> {
-        const DELETES: [&str; 2] = [
-            "DELETE FROM event_keys WHERE rowid IN (SELECT k.rowid FROM devices d CROSS JOIN event_keys k
-             ON k.device = d.id AND k.bucket < ?1 AND k.oldest < ?1 LIMIT ?2)",
-            "DELETE FROM readings WHERE (device, collected_at, event_id) IN (SELECT device, collected_at, event_id
-             FROM devices d CROSS JOIN readings r ON r.device = d.id AND r.collected_at < ?1 LIMIT ?2)",
-        ];
-        let bounds = (self.layout.kept_from(now).0, EXPIRY_ROWS as i64);
-        for delete in DELETES {
-            while self.transact(move |transaction, _| Ok(transaction.execute(delete, bounds)?)).await? == EXPIRY_ROWS {}
-        }
-        Ok(())
-    }
-}
-
 pub(super) fn device_id(
     transaction: &Transaction<'_>,
     known: &mut HashMap<DeviceId, i64>,
@@ -175,23 +155,24 @@ fn write_readings(
     Ok(())
 }
 
-fn write_quarantined(transaction: &Transaction<'_>, item: &Quarantined) -> Result<()> {
+fn write_quarantined(transaction: &Transaction<'_>, item: &Quarantined, now: Timestamp) -> Result<()> {
     let (device, origin) = item.origin.as_ref().map(|(device, origin)| (device.as_str(), origin)).unzip();
     transaction
-        .prepare_cached("INSERT OR IGNORE INTO quarantine VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .prepare_cached("INSERT OR IGNORE INTO quarantine VALUES (?, NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute((
-        item.id().0,
-        &item.topic,
-        item.arrival.at.0,
-        item.arrival.nonce,
-        item.refusal.reason.0.as_str(),
-        &item.refusal.cause,
-        item.action.as_str(),
-        device,
-        origin.map(|origin| origin.gateway.as_str()),
-        origin.map(|origin| origin.epoch),
-        origin.map(|origin| origin.sequence_no),
-        &item.payload,
-    ))?;
+            item.id().0,
+            &item.topic,
+            item.arrival.at.0,
+            item.arrival.nonce,
+            item.refusal.reason.0.as_str(),
+            &item.refusal.cause,
+            item.action.as_str(),
+            device,
+            origin.map(|origin| origin.gateway.as_str()),
+            origin.map(|origin| origin.epoch),
+            origin.map(|origin| origin.sequence_no),
+            now.0,
+            &item.payload,
+        ))?;
     Ok(())
 }
