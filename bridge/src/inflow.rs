@@ -6,6 +6,7 @@
 use std::{
     future::poll_fn,
     num::NonZeroU16,
+    sync::Arc,
     task::{Poll, ready},
     time::Duration,
 };
@@ -15,7 +16,7 @@ use futures::{
     future::{BoxFuture, OptionFuture},
     stream::FuturesOrdered,
 };
-use gapless_decode::{Decoded, Request};
+use gapless_decode::{Decoded, Request, Sender};
 use gapless_model::{Arrival, Batch, Downward, Message, Quarantined, Reading, SinkError, Timestamp};
 use gapless_mqtt::{Packet, Publish, QoS, packets::PublishAck};
 use gapless_service::logs::Throttle;
@@ -74,9 +75,16 @@ impl Inflow {
             && !Waiting::is_at_limit()
     }
 
-    /// `retained` means that a broker replayed the message on subscribe.
+    /// With no `sender`, it may be from any device. `retained` means that a broker replayed the message on subscribe.
     /// A gateway's message draws its downlink to `outlet`.
-    pub(crate) fn accept(&mut self, publish: &Publish, retained: bool, now: Timestamp, outlet: &mut Outlet) {
+    pub(crate) fn accept(
+        &mut self,
+        publish: &Publish,
+        sender: Option<&Arc<Sender>>,
+        retained: bool,
+        now: Timestamp,
+        outlet: &mut Outlet,
+    ) {
         // Messages that are read together still get rising stamps, so that those with no time keep their order.
         let behind = self.stamped_at.since(now).as_secs() > 0;
         self.stamped_at = if behind { now } else { now.max(Timestamp(self.stamped_at.0 + 1)) };
@@ -85,13 +93,13 @@ impl Inflow {
         match (&self.onward.gateways, topic::parse(topic)) {
             (Some(gateways), Some((gateway, Channel::Batch))) => {
                 outlet.claim(&gateways.switchboard, &gateway);
-                self.uplink.batch(gateway, publish, at);
+                self.uplink.batch(gateway, sender.cloned(), publish, at);
                 self.waiting.add(size_of::<Publish>() + topic.len() + payload.len());
             }
             // One that a broker has retained would make a silent gateway look alive.
             (Some(gateways), Some((gateway, Channel::Heartbeat))) if !retained => {
                 outlet.claim(&gateways.switchboard, &gateway);
-                self.uplink.heartbeat(gateway, payload, at, &gateways.switchboard);
+                self.uplink.heartbeat(gateway, sender.map(Arc::as_ref), payload, at, &gateways.switchboard);
                 self.waiting.add(topic.len() + payload.len());
             }
             (Some(gateways), Some((_, Channel::Answer))) => {
@@ -102,7 +110,7 @@ impl Inflow {
             _ => {
                 let arrival = Arrival { at, nonce: fastrand::i64(..) };
                 let message = Message { topic, payload, arrival, redelivered: publish.dup, retained };
-                self.onward.decoder.decode(&message, &mut self.gathered);
+                self.onward.decoder.decode_from(sender.map(Arc::as_ref), &message, &mut self.gathered);
             }
         }
         self.messages += 1;

@@ -1,7 +1,9 @@
 //! MQTT to a sink. There are two ways in, a listener and a subscription, and one path onward.
 //! No message is acknowledged before the sink holds it durably, as readings or in quarantine.
 
+pub mod access;
 mod broker_drops;
+mod handshake;
 mod inflow;
 mod listener;
 mod refused;

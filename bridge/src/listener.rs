@@ -1,33 +1,59 @@
 //! Accepts devices' own connections.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use gapless_service::logs::Throttle;
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::warn;
 
-use crate::{Onward, session, sessions::Sessions};
+use crate::{
+    Onward,
+    access::Gate,
+    handshake,
+    session::{self, Fault},
+    sessions::Sessions,
+};
 
-/// Past this, new connections wait in the kernel's queue.
-const CONNECTIONS_MAX: u64 = 200_000;
 /// Left for the sink: with none, it could not reconnect after an outage, and no connection would ever drain.
 const DESCRIPTORS_RESERVED: u64 = 128;
 
+static FAULTS: Throttle = Throttle::new();
+
+/// What a listener's connections share.
+struct Shared {
+    gate: Gate,
+    sessions: Sessions,
+    onward: Onward,
+    stop: CancellationToken,
+    /// A new connection is waiting for a place.
+    crowded: AtomicBool,
+}
+
 /// Serves connections until `stop`, then sees what they have sent through to the sink.
-pub async fn listen(listener: TcpListener, onward: Onward, stop: CancellationToken) {
-    static FAULTS: Throttle = Throttle::new();
-    let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(1024);
-    let room = descriptors.saturating_sub(DESCRIPTORS_RESERVED).clamp(1, CONNECTIONS_MAX) as usize;
-    let (sessions, places, tasks) = (Arc::new(Sessions::new()), Arc::new(Semaphore::new(room)), TaskTracker::new());
-    let connections = metrics::gauge!("gapless_mqtt_connections");
-    let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
-    while let Some((place, accepted)) = stop.run_until_cancelled(accept()).await {
-        if places.available_permits() == 0 && FAULTS.allows() {
-            warn!(connections = room, "the listener is full, and new connections wait; `ulimit -n` may be the limit");
-        }
-        let (stream, peer) = match accepted.and_then(|(stream, peer)| stream.set_nodelay(true).map(|()| (stream, peer)))
-        {
+pub async fn listen(listener: TcpListener, gate: Gate, onward: Onward, stop: CancellationToken) {
+    let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(1024).saturating_sub(DESCRIPTORS_RESERVED);
+    let room = descriptors.clamp(1, gate.settings.connections_max() as u64) as usize;
+    let [places, handshakes] = [room, gate.settings.handshakes_max()].map(|count| Arc::new(Semaphore::new(count)));
+    let shared = Arc::new(Shared { gate, sessions: Sessions::new(), onward, stop, crowded: false.into() });
+    let (tasks, connections) = (TaskTracker::new(), metrics::gauge!("gapless_mqtt_connections"));
+    let accept = async || {
+        let (stream, peer) = listener.accept().await?;
+        stream.set_nodelay(true)?;
+        let place = shared.take(&places, "security.listener.connections_max, or `ulimit -n`").await;
+        std::io::Result::Ok((stream, peer, place, shared.take(&handshakes, "security.listener.handshakes_max").await))
+    };
+    while let Some(accepted) = shared.stop.run_until_cancelled(accept()).await {
+        let (stream, peer, place, handshake) = match accepted {
             Ok(accepted) => accepted,
             Err(error) => {
                 if FAULTS.allows() {
@@ -38,11 +64,10 @@ pub async fn listen(listener: TcpListener, onward: Onward, stop: CancellationTok
                 continue;
             }
         };
-        let (sessions, onward, stop, connections) =
-            (sessions.clone(), onward.clone(), stop.clone(), connections.clone());
+        let (shared, connections) = (shared.clone(), connections.clone());
         tasks.spawn(async move {
             connections.increment(1);
-            if let Err(error) = session::serve(stream, &sessions, onward, &stop).await
+            if let Err(error) = shared.serve(stream, handshake).await
                 && FAULTS.allows()
             {
                 warn!(%peer, %error, "ended a connection");
@@ -54,4 +79,30 @@ pub async fn listen(listener: TcpListener, onward: Onward, stop: CancellationTok
     drop(listener);
     tasks.close();
     tasks.wait().await;
+}
+
+impl Shared {
+    /// While this waits, later connections wait in the kernel's queue, and slow handshakes are ended.
+    async fn take(&self, places: &Arc<Semaphore>, limit: &str) -> OwnedSemaphorePermit {
+        static FULL: Throttle = Throttle::new();
+        if places.available_permits() == 0 {
+            self.crowded.store(true, Relaxed);
+            if FULL.allows() {
+                warn!(limit, "the listener is full, and new connections wait");
+            }
+        }
+        let place = places.clone().acquire_owned().await.expect("it is never closed");
+        self.crowded.store(false, Relaxed);
+        place
+    }
+
+    async fn serve(&self, stream: TcpStream, handshake: OwnedSemaphorePermit) -> Result<(), Fault> {
+        // Boxed, so that a session does not keep the memory of its handshake.
+        let admitting = Box::pin(handshake::admit(stream, &self.gate, &self.crowded));
+        let Some(admitted) = self.stop.run_until_cancelled(admitting).await.transpose()?.flatten() else {
+            return Ok(());
+        };
+        drop(handshake);
+        session::serve(admitted, &self.sessions, self.onward.clone(), &self.stop).await
+    }
 }

@@ -2,10 +2,14 @@
 //! - Its bytes are its native JSON, which decodes to the same event id.
 //! - Its bytes and its stamp follow from the reading and its origin alone, so every resend makes the same item.
 
-use gapless_decode::{Decoded, Decoder, json};
-use gapless_model::{Action, Arrival, Batch, Digest, Message, Origin, Quarantined, Reading, Refusal, Timestamp, Value};
+use gapless_decode::{Decoded, Decoder, Sender, json};
+use gapless_model::{
+    Action, Arrival, Batch, Digest, Message, Origin, Quarantined, Reading, Reason, Refusal, Timestamp, Value,
+};
 use gapless_wire::topic::{self, Channel};
 use itertools::Itertools;
+
+use crate::access::topics;
 
 pub(crate) fn item(reading: &Reading, refusal: Refusal) -> Quarantined {
     let arrival = Arrival { at: reading.collected_at(), nonce: reading.origin.as_ref().map_or(0, nonce) };
@@ -15,10 +19,25 @@ pub(crate) fn item(reading: &Reading, refusal: Refusal) -> Quarantined {
     Quarantined { origin, ..Quarantined::new(&message, refusal, Action::Held) }
 }
 
-/// What any quarantined item holds by today's mappings and register.
+/// What any quarantined item holds by today's mappings, register and credentials.
 pub fn decode_again(decoder: &Decoder, item: &Quarantined, now: Timestamp) -> Batch {
+    let decode = || {
+        let senders = decoder.senders_of(item)?;
+        // A gateway chooses the topics of the items that it sends.
+        if senders.iter().any(|sender| !topics::may_publish(Some(&sender.name), &item.topic)) {
+            return Err(Refusal::new(Reason::NOT_PERMITTED, "its topic is not its sender's"));
+        }
+        let batch = decode_from(decoder, senders.first().map(AsRef::as_ref), item, now);
+        senders.iter().cartesian_product(&batch.readings).try_for_each(|(sender, r)| sender.check(r.device()))?;
+        Ok(batch)
+    };
+    decode()
+        .unwrap_or_else(|refusal| Batch { refused: vec![Quarantined { refusal, ..item.clone() }], ..Batch::default() })
+}
+
+fn decode_from(decoder: &Decoder, sender: Option<&Sender>, item: &Quarantined, now: Timestamp) -> Batch {
     if let Some((gateway, Channel::Batch)) = topic::parse(&item.topic) {
-        return crate::unpack(decoder, &gateway, &item.payload, now);
+        return crate::unpack(decoder, &gateway, sender, &item.payload, now);
     }
     let (mut message, mut decoded) = (item.message(), Decoded::default());
     let origin = item.origin.as_ref().map(|(_, origin)| origin).filter(|origin| nonce(origin) == item.arrival.nonce);
@@ -26,7 +45,7 @@ pub fn decode_again(decoder: &Decoder, item: &Quarantined, now: Timestamp) -> Ba
         // Its stamp is its own time, against which any time would be plausible.
         message.arrival.at = now;
     }
-    decoder.decode(&message, &mut decoded);
+    decoder.decode_from(sender, &message, &mut decoded);
     if let (Some(origin), [reading]) = (origin, &mut decoded.batch.readings[..])
         && let Ok(root) = json::parse(&item.payload, &mut json::Tape::default())
     {

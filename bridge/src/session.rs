@@ -1,7 +1,8 @@
 //! One device's connection to the listener. This is no broker: nothing is passed between clients, retained, or willed.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use gapless_decode::Sender;
 use gapless_model::{SinkError, Timestamp};
 use gapless_mqtt::{
     Connection, Error, Packet, Publish, QoS, filter,
@@ -9,20 +10,19 @@ use gapless_mqtt::{
         self, ConnectAckReason, DisconnectReasonCode as Farewell, PublishAck2, SubscribeAckReason, UnsubscribeAckReason,
     },
 };
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    time::{Instant, MissedTickBehavior, interval_at},
-};
+use gapless_security::tls::Stream;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Onward,
+    access::{Denied, Gate, topics},
+    handshake::{self, Admitted},
     inflow::Inflow,
     sessions::{EXPIRY_MAX, Hold, Sessions, State},
     switchboard::{Outlet, UNSENT_BYTES_MAX},
 };
 
-const HANDSHAKE: Duration = Duration::from_secs(10);
 const GATHERED_BYTES_MAX: usize = 1 << 20;
 /// Room for two of the largest receipts.
 const DOWNLINK_BYTES_MAX: u32 = 2 << 20;
@@ -36,12 +36,22 @@ pub(crate) enum Fault {
     Mqtt(#[from] Error),
     #[error(transparent)]
     Sink(#[from] SinkError),
-    #[error("{0:?} may not publish on {1:?}: a gateway's client id is its name, and only the centre writes a downlink")]
+    #[error("refused: {0}")]
+    Denied(#[from] Denied),
+    #[error("{0:?} may not publish on {1:?}: an uplink is its own gateway's, and only the centre writes a downlink")]
     Forbidden(String, String),
+    #[error("{0:?} has as many connections as its credential allows; `--connections-max` raises that")]
+    TooMany(String),
+    #[error("the credential of {0:?} has been revoked or replaced")]
+    Withdrawn(String),
 }
 
-struct Session<'a, S> {
-    connection: Connection<S>,
+struct Session<'a> {
+    connection: Connection<Stream>,
+    /// Its credential's name or, where the listener is open, its client id.
+    name: String,
+    is_gateway: bool,
+    sender: Option<Arc<Sender>>,
     inflow: Inflow,
     outlet: Outlet,
     hold: Hold<'a>,
@@ -50,28 +60,21 @@ struct Session<'a, S> {
 }
 
 /// Serves a connection to its end. Whatever it sent whole reaches the sink, however it ends.
-pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
-    stream: S,
+pub(crate) async fn serve(
+    Admitted { mut connection, connect, principal }: Admitted,
     sessions: &Sessions,
     onward: Onward,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
-    let mut connection = Connection::new(stream, None);
-    let connect = match stop.run_until_cancelled(connection.receive(HANDSHAKE)).await {
-        Some(Ok(Packet::Connect(connect))) => connect,
-        None | Some(Err(Error::Closed)) => return Ok(()),
-        Some(Ok(_)) => return Err(broken("the first packet is not CONNECT")),
-        Some(Err(error)) => return Err(error.into()),
-    };
-    if connect.auth_method.is_some() {
-        let reason_code = ConnectAckReason::BadAuthenticationMethod;
-        connection.queue(Packet::ConnectAck(Box::new(packets::ConnectAck { reason_code, ..Default::default() })))?;
-        connection.close().await;
-        return Err(broken("enhanced authentication is not supported"));
-    }
     let assigned = connect.client_id.is_empty().then(|| format!("auto-{:032x}", fastrand::u128(..)));
     let client_id = assigned.clone().unwrap_or_else(|| connect.client_id.to_string());
-    let Some(hold) = sessions.claim(client_id, stop).await else { return Ok(()) };
+    let name = principal.as_ref().map_or(&client_id, |principal| &principal.sender.name).clone();
+    let Ok(hold) = sessions.claim(principal.as_deref(), &client_id, stop).await else {
+        Gate::count_refusal("limit");
+        handshake::refuse(connection, ConnectAckReason::QuotaExceeded).await;
+        return Err(Fault::TooMany(name));
+    };
+    let Some(hold) = hold else { return Ok(()) };
     let resumed = hold.resume().filter(|_| !connect.clean_start);
     let expiry = Duration::from_secs(connect.session_expiry_interval_secs.into()).min(EXPIRY_MAX);
     connection.queue(Packet::ConnectAck(Box::new(packets::ConnectAck {
@@ -85,12 +88,20 @@ pub(crate) async fn serve<S: AsyncRead + AsyncWrite + Unpin>(
     let (inflow, keep_alive) =
         (Inflow::new(onward, GATHERED_BYTES_MAX), Duration::from_secs(connect.keep_alive.into()));
     let (outlet, state) = (Outlet::new(DOWNLINK_BYTES_MAX), resumed.unwrap_or_default());
-    let mut session = Session { connection, inflow, outlet, hold, state, keep_alive };
-    let ended = session.run().await;
+    let is_gateway = principal.as_ref().is_none_or(|principal| principal.credential.gateway);
+    let sender = principal.as_ref().map(|principal| principal.sender.clone());
+    let mut session = Session { connection, name, is_gateway, sender, inflow, outlet, hold, state, keep_alive };
+    let withdrawn = principal.map(|principal| principal.withdrawn.clone()).unwrap_or_default();
+    let ended = withdrawn.run_until_cancelled(session.run()).await;
+    let ended = ended.unwrap_or_else(|| Err(Fault::Withdrawn(session.name.clone())));
     session.finish(ended, expiry, stop.is_cancelled()).await
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
+impl Session<'_> {
+    fn gateway(&self) -> Option<&str> {
+        self.is_gateway.then_some(&self.name)
+    }
+
     async fn run(&mut self) -> Result<(), Fault> {
         let period = self.keep_alive.max(Duration::from_secs(1)) / 2;
         let mut ticks = interval_at(Instant::now() + period, period);
@@ -168,26 +179,21 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
         if publish.properties.as_ref().is_some_and(|properties| properties.topic_alias.is_some()) {
             return Err(broken("a topic alias, though CONNACK allowed none"));
         }
-        if !may_publish(&self.hold.client_id, &publish.topic) {
-            return Err(Fault::Forbidden(self.hold.client_id.clone(), publish.topic.to_string()));
+        if !topics::may_publish(self.gateway(), &publish.topic) {
+            return Err(Fault::Forbidden(self.name.clone(), publish.topic.to_string()));
         }
         match publish.packet_id.filter(|_| publish.qos == QoS::ExactlyOnce) {
             // Only a marked repeat is passed over: a device that restarts and reuses the id means a new message.
             Some(id) if !self.state.unreleased.insert(id) && publish.dup => self.inflow.pass(publish),
-            _ => self.inflow.accept(publish, false, now, &mut self.outlet),
+            _ => self.inflow.accept(publish, self.sender.as_ref(), false, now, &mut self.outlet),
         }
         Ok(())
     }
 
-    /// A client may hear only its own downlink, and the Sparkplug commands that its own messages give rise to.
     fn subscribe(&mut self, wanted: &str) -> SubscribeAckReason {
-        let own = wanted.strip_prefix("gapless/downlink/").and_then(|rest| rest.strip_prefix(&self.hold.client_id));
-        let own = own.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-            && !self.hold.client_id.contains(['+', '#']);
-        let sparkplug = wanted.starts_with("spBv1.0/") && matches!(wanted.split('/').nth(2), Some("NCMD" | "DCMD"));
         if filter::validate(wanted).is_err() || wanted.len() > FILTER_BYTES_MAX {
             SubscribeAckReason::TopicFilterInvalid
-        } else if !own && !sparkplug {
+        } else if !topics::may_subscribe(self.gateway(), wanted) {
             SubscribeAckReason::NotAuthorized
         } else if self.state.subscriptions.len() >= SUBSCRIPTIONS_MAX && !self.state.subscriptions.contains(wanted) {
             SubscribeAckReason::QuotaExceeded
@@ -216,7 +222,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
             _ if self.hold.ended.is_cancelled() => Some(Farewell::SessionTakenOver),
             Err(Fault::Mqtt(Error::Silent)) => Some(Farewell::KeepAliveTimeout),
             Err(Fault::Mqtt(Error::Protocol(_))) => Some(Farewell::ProtocolError),
-            Err(Fault::Forbidden(..)) => Some(Farewell::NotAuthorized),
+            Err(Fault::Forbidden(..) | Fault::Withdrawn(_)) => Some(Farewell::NotAuthorized),
             _ => None,
         };
         if let Some(reason_code) = farewell {
@@ -232,14 +238,6 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Session<'_, S> {
     }
 }
 
-/// Only the centre speaks on a downlink, and only a gateway on its uplink.
-fn may_publish(client_id: &str, topic: &str) -> bool {
-    match topic.strip_prefix("gapless/uplink/") {
-        Some(rest) => rest.split('/').next() == Some(client_id),
-        None => !topic.starts_with("gapless/downlink/"),
-    }
-}
-
-fn broken(what: &str) -> Fault {
+pub(crate) fn broken(what: &str) -> Fault {
     Error::Protocol(what.into()).into()
 }

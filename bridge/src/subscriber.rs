@@ -15,7 +15,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::{
-    Onward, broker_drops,
+    Onward,
+    access::topics,
+    broker_drops,
     inflow::Inflow,
     session::Fault,
     switchboard::{Outlet, UNSENT_BYTES_MAX},
@@ -60,8 +62,8 @@ pub async fn subscribe(options: ClientOptions, mut filters: Vec<String>, onward:
 }
 
 async fn follow(mut client: Client, filters: &[String], onward: Onward, stop: &CancellationToken) -> Result<(), Fault> {
-    let mut inflow = Inflow::new(onward, GATHERED_BYTES_MAX);
-    if let Err(fault) = take(&mut client, &mut inflow, filters, stop).await {
+    let mut inflow = Inflow::new(onward.clone(), GATHERED_BYTES_MAX);
+    if let Err(fault) = take(&mut client, &mut inflow, &onward.decoder, filters, stop).await {
         // The broker sends again what was not acknowledged, but not what came at QoS 0.
         drop(client);
         health::fails("broker", &fault);
@@ -76,6 +78,7 @@ async fn follow(mut client: Client, filters: &[String], onward: Onward, stop: &C
 async fn take(
     client: &mut Client,
     inflow: &mut Inflow,
+    decoder: &Decoder,
     filters: &[String],
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
@@ -105,7 +108,10 @@ async fn take(
                     if !wanted || last_taken.as_ref().is_some_and(|last| is_second_copy(last, &publish)) {
                         inflow.pass(&publish);
                     } else {
-                        inflow.accept(&publish, publish.retain, now, &mut outlet);
+                        // The broker decides who publishes on a topic, but cannot see which devices a payload names.
+                        let name = decoder.knows_senders().then(|| topics::publisher(&publish.topic)).flatten();
+                        let sender = name.map(|name| decoder.sender(name));
+                        inflow.accept(&publish, sender.as_ref(), publish.retain, now, &mut outlet);
                         last_taken = Some(publish);
                     }
                 }

@@ -7,7 +7,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use gapless_decode::Decoder;
+use gapless_decode::{Decoder, Sender};
 use gapless_model::{
     Action, Arrival, Batch, Downlink, Downward, Durable, GatewayId, Message, Quarantined, Refusal, Report, Timestamp,
 };
@@ -41,25 +41,33 @@ impl Default for Gateways {
 /// One connection's uplink messages that have yet to go to the sink.
 #[derive(Default)]
 pub(crate) struct Gathered {
-    packed: Vec<(GatewayId, Publish, Timestamp)>,
+    packed: Vec<(GatewayId, Option<Arc<Sender>>, Publish, Timestamp)>,
     /// Heartbeats, as reports or refused.
     behind: Batch,
 }
 
 impl Gathered {
-    pub(crate) fn batch(&mut self, gateway: GatewayId, publish: &Publish, now: Timestamp) {
-        self.packed.push((gateway, publish.clone(), now));
+    pub(crate) fn batch(&mut self, gateway: GatewayId, sender: Option<Arc<Sender>>, publish: &Publish, now: Timestamp) {
+        self.packed.push((gateway, sender, publish.clone(), now));
     }
 
     /// A question for the time is answered at once, however slow the sink is.
-    pub(crate) fn heartbeat(&mut self, gateway: GatewayId, payload: &[u8], now: Timestamp, down: &impl Downlink) {
+    pub(crate) fn heartbeat(
+        &mut self,
+        gateway: GatewayId,
+        sender: Option<&Sender>,
+        payload: &[u8],
+        now: Timestamp,
+        down: &impl Downlink,
+    ) {
         counter!("gapless_heartbeats_received_total").increment(1);
         match Heartbeat::decode(payload) {
             Ok(heartbeat) => {
                 for payload in heartbeat.clock_reply(now).iter().flat_map(|reply| reply.encode()) {
                     down.offer(Downward { topic: Channel::Receipt.of(&gateway), payload });
                 }
-                self.behind.reports.push(Report { gateway, received_at: now, heartbeat: payload.into() });
+                let heartbeat = sender.and_then(|sender| confined(heartbeat, sender)).unwrap_or_else(|| payload.into());
+                self.behind.reports.push(Report { gateway, received_at: now, heartbeat });
             }
             Err(cause) => self.behind.refused.push(unreadable(&Channel::Heartbeat.of(&gateway), payload, now, cause)),
         }
@@ -73,9 +81,9 @@ impl Gathered {
 
     async fn submit(self, onward: Onward, turns: Arc<Semaphore>) -> Vec<Durable> {
         let mut durables = vec![];
-        for (gateway, publish, received_at) in self.packed {
+        for (gateway, sender, publish, received_at) in self.packed {
             let _turn = turns.acquire().await;
-            let batch = unpack(&onward.decoder, &gateway, &publish.payload, received_at);
+            let batch = unpack(&onward.decoder, &gateway, sender.as_deref(), &publish.payload, received_at);
             counter!("gapless_uplink_batches_total").increment(1);
             counter!("gapless_readings_received_total").increment(batch.readings.len() as u64);
             report_refusals(&batch.refused);
@@ -89,19 +97,36 @@ impl Gathered {
     }
 }
 
+/// The heartbeat without what it says of others' devices, which would show as their gaps. `None` if it says nothing.
+fn confined(mut heartbeat: Heartbeat, sender: &Sender) -> Option<Vec<u8>> {
+    let before = (heartbeat.streams.len(), heartbeat.losses.len());
+    heartbeat.streams.retain(|stream| sender.check(&stream.device).is_ok());
+    heartbeat.losses.retain(|loss| loss.device.iter().all(|device| sender.check(device).is_ok()));
+    (before != (heartbeat.streams.len(), heartbeat.losses.len())).then(|| heartbeat.encode())
+}
+
 /// A gateway's batch as records for the sink: each with its origin or, if the batch cannot be read, one item.
-pub fn unpack(decoder: &Decoder, gateway: &GatewayId, payload: &[u8], received_at: Timestamp) -> Batch {
-    let Uplink { always_write, mut batch, .. } = match Uplink::decode(payload, gateway, received_at) {
-        Ok(uplink) => uplink,
+pub fn unpack(
+    decoder: &Decoder,
+    gateway: &GatewayId,
+    sender: Option<&Sender>,
+    payload: &[u8],
+    received_at: Timestamp,
+) -> Batch {
+    let (always_write, mut batch) = match Uplink::decode(payload, gateway, received_at) {
+        Ok(Uplink { always_write, batch, .. }) => (always_write, batch),
         Err(refusal) => {
             let refused = vec![unreadable(&Channel::Batch.of(gateway), payload, received_at, refusal)];
-            return Batch { refused, ..Batch::default() };
+            (false, Batch { refused, ..Batch::default() })
         }
     };
     batch.readings.retain_mut(|reading| {
         reading.always_write = always_write;
-        decoder.check(reading).map_err(|refusal| batch.refused.push(refused::item(reading, refusal))).is_ok()
+        let permitted = sender.map_or(Ok(()), |sender| sender.check(reading.device()));
+        let checked = permitted.and_then(|()| decoder.check(reading));
+        checked.map_err(|refusal| batch.refused.push(refused::item(reading, refusal))).is_ok()
     });
+    sender.inspect(|sender| sender.mark(&mut batch.refused));
     // Quarantine is listed by time from 1970 on.
     batch.refused.iter_mut().for_each(|item| item.arrival.at = item.arrival.at.max(Timestamp(0)));
     batch

@@ -26,7 +26,7 @@ fn decoder() -> Decoder {
 }
 
 fn received(payload: &[u8], at: Timestamp) -> Batch {
-    unpack(&decoder(), &"north".parse().unwrap(), payload, at)
+    unpack(&decoder(), &"north".parse().unwrap(), None, payload, at)
 }
 
 #[test]

@@ -23,7 +23,9 @@ impl KafkaArgs {
         let file = config.kafka.clone();
         let (hosts, topic) = (self.kafka.unwrap_or(file.hosts), self.topic.unwrap_or(file.topic));
         anyhow::ensure!(!hosts.is_empty(), "give Kafka's brokers with --kafka HOST:PORT");
-        Ok(KafkaSettings { hosts, topic, registry: secret("--registry", self.registry)?.or(file.registry), ..file })
+        let registry = secret("--registry", self.registry)?.or(file.registry);
+        let registry = registry.map(|url| url.secured(&config.security.registry)).transpose()?;
+        Ok(KafkaSettings { hosts, topic, registry, secrets: config.security.kafka.clone(), ..file })
     }
 }
 
@@ -43,8 +45,7 @@ impl ScyllaArgs {
         let mut settings = config.scylla.clone();
         settings.hosts = self.scylla.unwrap_or(settings.hosts);
         settings.keyspace = self.keyspace.unwrap_or(settings.keyspace);
-        settings.username = std::env::var("GAPLESS_SCYLLA_USERNAME").ok().or(settings.username);
-        settings.password = std::env::var("GAPLESS_SCYLLA_PASSWORD").ok().or(settings.password);
+        settings.secrets = config.security.scylla.clone();
         anyhow::ensure!(!settings.hosts.is_empty(), "give the store's nodes with --scylla HOST:PORT");
         Ok(settings)
     }

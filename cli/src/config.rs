@@ -12,6 +12,8 @@ pub(crate) use gapless_service::config::{listen_address, secret};
 use gapless_store::StoreSettings;
 use serde::Deserialize;
 
+use crate::security::Security;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
@@ -23,6 +25,7 @@ pub(crate) struct Config {
     pub(crate) kafka: gapless_kafka::KafkaSettings,
     #[cfg(feature = "cluster")]
     pub(crate) scylla: gapless_store::cql::CqlSettings,
+    pub(crate) security: Security,
     pub(crate) store: StoreSettings,
     pub(crate) dedup: DedupSettings,
     pub(crate) audit: gapless_audit::AuditSettings,
@@ -47,6 +50,18 @@ pub(crate) struct MqttSettings {
 impl Config {
     /// Paths in the file are taken from the file's own directory.
     pub(crate) fn load(path: Option<&Path>) -> anyhow::Result<Self> {
+        let mut config = Self::read(path)?;
+        config.security.resolve(path.and_then(Path::parent).unwrap_or(Path::new("")))?;
+        Ok(config)
+    }
+
+    /// The broker that `--broker` or the file names, with its secrets.
+    pub(crate) fn broker(&self, flag: Option<String>) -> std::io::Result<Option<BrokerUrl>> {
+        let url = secret("--broker", flag)?.or_else(|| self.mqtt.broker.clone());
+        url.map(|url| url.secured(&self.security.broker)).transpose()
+    }
+
+    fn read(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
         let mut config: Self = gapless_service::config::load(path)?;
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);

@@ -59,7 +59,10 @@ impl DecodingArgs {
             mappings.push(adjusted("plain")?);
         }
         let register = self.register(config)?;
-        let decoder = Decoder::new(&mappings, register.clone())?;
+        let mut decoder = Decoder::new(&mappings, register.clone())?;
+        if let Some(credentials) = config.security.credentials()? {
+            decoder = decoder.with_senders(credentials);
+        }
         if let Some(register) = register {
             std::thread::spawn(move || keep_fresh(&register));
         }

@@ -2,23 +2,23 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use gapless_bridge::{Gateways, Onward};
+use gapless_bridge::{Gateways, Onward, access::Gate};
 use gapless_decode::Decoder;
 use gapless_model::{Downlink, Sink, Timestamp};
 use gapless_mqtt::{BrokerUrl, ClientOptions};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::info;
 
 use crate::{
-    config::{Config, listen_address, secret},
+    config::{Config, listen_address},
     decoding::DecodingArgs,
     service::bind,
 };
 
 #[derive(clap::Args)]
 pub(crate) struct BrokerArgs {
-    /// Subscribe to this broker: mqtt://[USER:PASSWORD@]HOST:PORT
+    /// Subscribe to this broker: mqtt[s]://[USER:PASSWORD@]HOST:PORT
     #[arg(long, env = "GAPLESS_BROKER", value_name = "URL", hide_env_values = true)]
     broker: Option<String>,
     /// A topic filter to subscribe to; may be repeated [default: the mappings' topics or, with no mapping, #]
@@ -28,7 +28,7 @@ pub(crate) struct BrokerArgs {
 
 impl BrokerArgs {
     pub(crate) fn url(&self, config: &Config) -> anyhow::Result<Option<BrokerUrl>> {
-        Ok(secret("--broker", self.broker.clone())?.or_else(|| config.mqtt.broker.clone()))
+        Ok(config.broker(self.broker.clone())?)
     }
 
     pub(crate) fn filters(&self, config: &Config, decoder: &Decoder) -> anyhow::Result<Vec<String>> {
@@ -39,7 +39,7 @@ impl BrokerArgs {
 
 #[derive(clap::Args)]
 pub(crate) struct IntakeArgs {
-    /// Listen for devices on this address
+    /// Listen for devices on this address. Off loopback it needs [security.listener]
     #[arg(long, env = "GAPLESS_MQTT", value_name = "ADDR", value_parser = listen_address)]
     mqtt: Option<SocketAddr>,
     #[command(flatten)]
@@ -55,7 +55,7 @@ pub(crate) struct IntakeArgs {
 pub(crate) struct Intake {
     decoder: Arc<Decoder>,
     gateways: Gateways,
-    listener: Option<TcpListener>,
+    listener: Option<(TcpListener, Gate)>,
     subscription: Option<(ClientOptions, Vec<String>)>,
 }
 
@@ -74,7 +74,11 @@ impl IntakeArgs {
             address.is_some() || subscription.is_some(),
             "give --mqtt ADDR to listen, or --broker URL to subscribe"
         );
-        let listener = address.map(|address| bind(address, "--mqtt")).transpose()?;
+        let listen = |address| {
+            let gate = Gate::new(&config.security.listener, config.security.credentials()?, address)?;
+            anyhow::Ok((bind(address, "--mqtt")?, gate))
+        };
+        let listener = address.map(listen).transpose()?;
         Ok(Intake { decoder, gateways: Gateways::default(), listener, subscription })
     }
 }
@@ -103,14 +107,9 @@ impl Intake {
         }
         let onward = Onward { decoder: self.decoder, sink, gateways: Some(self.gateways) };
         let mut ways = tokio::task::JoinSet::new();
-        if let Some(listener) = self.listener {
-            let address = listener.local_addr()?;
-            info!("listening for MQTT on {address}");
-            if !address.ip().is_loopback() {
-                warn!("the listener takes readings from anyone who can reach it; it has no authentication");
-            }
-
-            ways.spawn(gapless_bridge::listen(listener, onward.clone(), stop.clone()));
+        if let Some((listener, gate)) = self.listener {
+            info!("listening for MQTT on {}", listener.local_addr()?);
+            ways.spawn(gapless_bridge::listen(listener, gate, onward.clone(), stop.clone()));
         }
         if let Some((options, filters)) = self.subscription {
             gapless_service::health::starting("broker");

@@ -10,6 +10,7 @@ mod decoding;
 mod files;
 mod intake;
 mod print;
+mod security;
 mod service;
 mod simulation;
 mod stores;
@@ -51,6 +52,7 @@ enum Outcome {
 async fn main() {
     let cli = Cli::parse();
     gapless_service::logs::init();
+    gapless_security::tls::install_provider();
     let run = async { cli.command.run(Config::load(cli.config.as_deref())?, cli.json).await };
     let status = match run.await {
         Ok(outcome) => outcome as i32,

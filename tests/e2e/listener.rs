@@ -4,7 +4,7 @@ use std::{num::NonZeroU16, time::Duration};
 
 use gapless_mqtt::{
     Connection, Error, Packet, Publish, QoS, Version,
-    packets::{self, DisconnectReasonCode, PublishAck2},
+    packets::{self, ConnectAckReason, DisconnectReasonCode, PublishAck2},
 };
 use gapless_tests::{Backend, PATIENCE, Pipeline};
 use tokio::{io::AsyncWriteExt, net::TcpStream};
@@ -13,22 +13,33 @@ const ID: NonZeroU16 = NonZeroU16::new(7).unwrap();
 
 pub(crate) struct Device {
     pub(crate) connection: Connection<TcpStream>,
-    session_present: bool,
+    pub(crate) session_present: bool,
 }
 
 impl Device {
     pub(crate) async fn connect(pipeline: &Pipeline, version: Version, client_id: &str, keep_alive: u16) -> Self {
-        let mut connection =
-            Connection::new(TcpStream::connect(("127.0.0.1", pipeline.port)).await.unwrap(), Some(version));
         let connect = packets::Connect {
             client_id: client_id.into(),
             keep_alive,
             session_expiry_interval_secs: 60,
             ..Default::default()
         };
+        Self::open(pipeline, version, connect).await.unwrap()
+    }
+
+    pub(crate) async fn open(
+        pipeline: &Pipeline,
+        version: Version,
+        connect: packets::Connect,
+    ) -> Result<Self, ConnectAckReason> {
+        let mut connection =
+            Connection::new(TcpStream::connect(("127.0.0.1", pipeline.port)).await.unwrap(), Some(version));
         connection.queue(Packet::Connect(connect.into())).unwrap();
         let Packet::ConnectAck(ack) = connection.receive(PATIENCE).await.unwrap() else { panic!("no CONNACK") };
-        Self { connection, session_present: ack.session_present }
+        match ack.reason_code {
+            ConnectAckReason::Success => Ok(Self { connection, session_present: ack.session_present }),
+            refusal => Err(refusal),
+        }
     }
 
     pub(crate) async fn ask(&mut self, packet: Packet) -> Packet {

@@ -7,7 +7,7 @@ use gapless_tests::{Backend, Load, Pipeline, Servers, publish, root, run, tool, 
 use crate::{SERVERS, kafka};
 
 /// Servers of a test's own, which are wiped however it ends.
-struct Own(Servers);
+pub(crate) struct Own(pub(crate) Servers);
 
 impl Drop for Own {
     fn drop(&mut self) {
@@ -46,7 +46,7 @@ async fn pipeline_runs_with_no_right_to_create() {
         acls.arg("-cp").arg(tool("kafka/lib/*")).arg("org.apache.kafka.tools.AclCommand");
         run(acls.args(["--bootstrap-server", &own.0.kafka(), "--add"]).args(rule.split(' ')), "").exited(0);
     }
-    pipeline.configure("scylla = { username = 'ingest', password = 'hunter2' }");
+    pipeline.configure("security.scylla = { username = 'ingest', password = 'hunter2' }");
 
     let refused = pipeline.run(&["consumer"]).exited(2).stderr;
     assert!(refused.contains("no CREATE permission") && !refused.contains("hunter2"), "{refused}");

@@ -15,6 +15,7 @@ mod locked;
 mod proof;
 mod quarantine;
 mod recovery;
+mod security;
 mod sources;
 mod stores;
 

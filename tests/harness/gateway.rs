@@ -3,6 +3,7 @@
 use std::{
     io::{PipeWriter, Write},
     path::PathBuf,
+    process::Command,
     sync::Arc,
 };
 
@@ -21,8 +22,19 @@ pub struct Gateway {
 impl Gateway {
     /// Starts one whose spool is beside the pipeline's configuration file.
     pub fn start(pipeline: &Pipeline, id: &str, broker: &str) -> Self {
-        let (spool, mut command) = (pipeline.path(&format!("spool-{id}")), binary("gapless-edge"));
-        command.args(["run", "--stdin", "--id", id, "--broker", broker, "--spool"]).arg(&spool);
+        Self::start_with(pipeline, id, broker, &[])
+    }
+
+    /// The same, with more flags.
+    pub fn start_with(pipeline: &Pipeline, id: &str, broker: &str, flags: &[&str]) -> Self {
+        let mut command = binary("gapless-edge");
+        command.args(["run", "--stdin", "--id", id, "--broker", broker]).args(flags);
+        Self::of(command, pipeline.path(&format!("spool-{id}")))
+    }
+
+    /// Starts a `run --stdin` on this spool.
+    pub fn of(mut command: Command, spool: PathBuf) -> Self {
+        command.arg("--spool").arg(&spool);
         let (agent, input) = Process::serve_with_input(command);
         Self { agent, spool, input: Arc::new(input) }
     }

@@ -8,6 +8,7 @@
 # CASSANDRA_SYNC is batch (the default: it syncs before it acknowledges) or periodic (Cassandra's own default).
 # CASSANDRA_HEAP is its memory. MOSQUITTO_UNBOUNDED=1 makes Mosquitto queue without limit.
 # SERVERS_LOCKED=1 makes Cassandra ask for passwords and Kafka obey access rules.
+# SERVERS_SECRETS=DIR, from `gapless credentials server`, makes both ask for TLS, a certificate and a password.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=tests/servers/common.sh
@@ -53,9 +54,50 @@ END
         echo authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer >>server.properties
         echo allow.everyone.if.no.acl.found=true >>server.properties
     fi
+    local users=()
+    if [[ ${SERVERS_SECRETS:-} ]]; then
+        users=(--add-scram 'SCRAM-SHA-256=[name=gapless,password=kafka-secret]')
+        users+=(--add-scram 'SCRAM-SHA-512=[name=gapless,password=kafka-secret]')
+        secure_kafka
+    fi
     local java=(java -Xmx1g -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$cache/kafka/lib/*")
-    [[ -d data ]] || "${java[@]}" kafka.tools.StorageTool format --standalone -t Z2FwbGVzcy1zZXJ2ZXJzLQ -c server.properties >>log 2>&1
+    [[ -d data ]] || "${java[@]}" kafka.tools.StorageTool format --standalone -t Z2FwbGVzcy1zZXJ2ZXJzLQ -c server.properties ${users[@]+"${users[@]}"} >>log 2>&1
     launch kafka "${java[@]}" kafka.Kafka server.properties
+}
+
+# The last of a repeated property counts. The broker talks to itself on a plain port, and has one for certificates alone.
+secure_kafka() {
+    local security=org.apache.kafka.common.security
+    cat "$SERVERS_SECRETS"/tls.{key,crt} >keystore.pem
+    cat >>server.properties <<END
+listeners=SASL_SSL://127.0.0.1:$port,CONTROLLER://127.0.0.1:$((port + 1)),PLAINTEXT://127.0.0.1:$((port + 2)),SSL://127.0.0.1:$((port + 3))
+listener.security.protocol.map=SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL
+ssl.client.auth=required
+ssl.keystore.type=PEM
+ssl.keystore.location=$PWD/keystore.pem
+ssl.truststore.type=PEM
+ssl.truststore.location=$SERVERS_SECRETS/ca.crt
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.ssl.client.auth=required
+listener.name.sasl_ssl.plain.sasl.jaas.config=$security.plain.PlainLoginModule required user_gapless="kafka-secret";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=$security.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=$security.scram.ScramLoginModule required;
+END
+}
+
+secure_cassandra() {
+    cat "$SERVERS_SECRETS"/tls.{key,crt} >keystore.pem
+    cat >>cassandra.yaml <<END
+authenticator: PasswordAuthenticator
+client_encryption_options:
+  enabled: true
+  optional: false
+  require_client_auth: true
+  ssl_context_factory:
+    class_name: org.apache.cassandra.security.PEMBasedSslContextFactory
+  keystore: $PWD/keystore.pem
+  truststore: $SERVERS_SECRETS/ca.crt
+END
 }
 
 start_cassandra() {
@@ -80,6 +122,7 @@ seed_provider:
 END
     [[ $sync == batch ]] || echo "commitlog_sync_period: 10000ms" >>cassandra.yaml
     [[ -z ${SERVERS_LOCKED:-} ]] || printf 'authenticator: PasswordAuthenticator\nauthorizer: CassandraAuthorizer\n' >>cassandra.yaml
+    [[ -z ${SERVERS_SECRETS:-} ]] || secure_cassandra
     for package in java.base/{java.{io,lang,lang.reflect,nio,util,util.concurrent,util.concurrent.atomic},sun.nio.ch} \
         java.base/jdk.internal.{misc,ref} java.rmi/sun.rmi.{registry,server} \
         java.management/com.sun.jmx.remote.security jdk.management/com.sun.management.internal; do

@@ -55,6 +55,9 @@ struct Loss {
 
 pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let centre: gapless_mqtt::BrokerUrl = secret("--broker", Some(args.broker))?.context("give --broker URL")?;
+    // It would open a listener on loopback, which asks for no credentials, to the network.
+    anyhow::ensure!(args.mqtt.ip().is_loopback(), "flaky-link listens only on loopback; run it on the gateway");
+    anyhow::ensure!(!centre.is_tls(), "flaky-link reads the messages that it passes, so it cannot carry TLS");
     let (centre, stop) = (centre.address(), args.service.start(config, 0)?);
     let cycles = async {
         loop {

@@ -6,6 +6,7 @@ mod bridge;
 mod console;
 #[cfg(feature = "cluster")]
 mod consumer;
+mod credentials;
 mod decode;
 mod devices;
 mod flaky_link;
@@ -50,6 +51,9 @@ pub(crate) enum Command {
     Decode(decode::Args),
     /// Send data files to the centre, and wait until it has stored them
     Import(import::Args),
+    /// Issue and revoke what gateways and devices connect with
+    #[command(subcommand)]
+    Credentials(credentials::Command),
     /// Publish a made-up wind farm or fleet
     Simulate(simulate::Args),
     /// Pass MQTT through a link that drops out and loses messages, to rehearse on
@@ -74,6 +78,7 @@ impl Command {
             Self::Quarantine(command) => return quarantine::run(command, &config, json).await,
             Self::Decode(args) => return decode::run(args, &config).await,
             Self::Import(args) => return import::run(args, &config, json).await,
+            Self::Credentials(command) => credentials::run(command, &config, json)?,
             Self::FlakyLink(args) => flaky_link::run(args, &config).await?,
             Self::Simulate(args) => simulate::run(args, &config, json).await?,
         }

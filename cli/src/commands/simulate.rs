@@ -8,7 +8,7 @@ use gapless_mqtt::{ClientOptions, Publisher};
 use tokio::time::Instant;
 
 use crate::{
-    config::{Config, secret},
+    config::Config,
     print,
     simulation::{Faults, Plant, Simulation},
 };
@@ -93,15 +93,9 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
 }
 
 async fn connect(broker: Option<String>, config: &Config) -> anyhow::Result<Publisher> {
-    let url = match secret("--broker", broker)?.or(config.mqtt.broker.clone()) {
-        Some(url) => url,
-        None => config
-            .mqtt
-            .listen
-            .map_or("127.0.0.1:1883".into(), |address| address.to_string())
-            .parse()
-            .map_err(anyhow::Error::msg)?,
-    };
+    let own_listener = || config.mqtt.listen.map_or("127.0.0.1:1883".into(), |address| address.to_string());
+    let broker = broker.or_else(|| config.mqtt.broker.is_none().then(own_listener));
+    let url = config.broker(broker)?.expect("a flag, the file or the listener has named one");
     let cannot = format!("cannot connect to {url} (start `gapless standalone` first, or name another with --broker)");
     Publisher::connect(ClientOptions::passing(url, "simulate"), WINDOW).await.context(cannot)
 }

@@ -1,15 +1,21 @@
 //! Readings by HTTP POST.
 //! - An answer that counts readings is sent only once they are durable.
 //! - Browsers say where a POST comes from, and programs do not. Whatever says so is refused, so no page can post here.
+//! - Credentials are checked on every request, before its body is read, so a revoked one ends at once.
 //! - Connections, the bodies in memory, and each wait for a sender have a limit.
 
 use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use gapless_bridge::Onward;
+use gapless_bridge::{
+    Onward,
+    access::{Gate, Principal},
+};
 use gapless_decode::Decoded;
-use gapless_model::{Arrival, Message, PAYLOAD_BYTES_MAX, Timestamp};
-use gapless_service::{Budget, retry};
+use gapless_model::{Arrival, Message, PAYLOAD_BYTES_MAX, Reason, Timestamp};
+use gapless_security::{Certificate, ListenerSettings};
+use gapless_service::{Budget, logs::Throttle, retry};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -22,6 +28,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::warn;
 
 use super::{Context, settings::Listen};
 
@@ -38,10 +45,13 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// While one has waited this long, no more are taken.
 const OVERDUE: Duration = Duration::from_secs(3);
 
+static REFUSALS: Throttle = Throttle::new();
+
 type Answer = (StatusCode, Value);
 
 #[derive(Clone)]
 struct Intake {
+    gate: Arc<Gate>,
     onward: Onward,
     bodies: Budget,
     /// The requests that the spool has kept waiting, whether or not their clients are still there.
@@ -57,20 +67,33 @@ pub struct Settings {
 
 impl Settings {
     /// Binds the listener, and gives the source to run.
-    pub fn start(self, context: Context) -> std::io::Result<impl Future<Output = ()>> {
-        Ok(serve(self.listen.bind(PART)?, context.onward(), context.stop))
+    pub fn start(
+        self,
+        security: &ListenerSettings,
+        context: Context,
+    ) -> std::io::Result<impl Future<Output = ()> + use<>> {
+        let (listener, gate) = self.listen.bind(PART, security)?;
+        Ok(serve(listener, Arc::new(gate), context.onward(), context.stop))
     }
 }
 
 /// Serves until `stop`, then answers the requests that have begun.
-async fn serve(listener: TcpListener, onward: Onward, stop: CancellationToken) {
-    let (places, tasks) = (Arc::new(Semaphore::new(CONNECTIONS_MAX)), TaskTracker::new());
-    let intake = Intake { onward, bodies: Budget::new(BODIES_BYTES_MAX), overdue: TaskTracker::new() };
+async fn serve(listener: TcpListener, gate: Arc<Gate>, onward: Onward, stop: CancellationToken) {
+    let (places, tasks) =
+        (Arc::new(Semaphore::new(gate.settings.connections_max().min(CONNECTIONS_MAX))), TaskTracker::new());
+    let intake = Intake { gate, onward, bodies: Budget::new(BODIES_BYTES_MAX), overdue: TaskTracker::new() };
     let accept = async || (places.clone().acquire_owned().await, retry::forever(PART, || listener.accept()).await.0);
     while let Some((place, stream)) = stop.run_until_cancelled(accept()).await {
         let (intake, stop) = (intake.clone(), stop.clone());
         stream.set_nodelay(true).ok();
         tasks.spawn(async move {
+            let securing = timeout(intake.gate.settings.handshake(), intake.gate.secure(stream));
+            let (stream, certificate) = match stop.run_until_cancelled(securing).await {
+                Some(Ok(Ok(secured))) => secured,
+                Some(Ok(Err(error))) if REFUSALS.allows() => return warn!(%error, "ended a connection"),
+                _ => return,
+            };
+            let answer = |request| intake.answer(request, certificate.as_ref());
             let mut connection = pin!(
                 http1::Builder::new()
                     .timer(TokioTimer::new())
@@ -78,7 +101,7 @@ async fn serve(listener: TcpListener, onward: Onward, stop: CancellationToken) {
                     .max_buf_size(HEAD_BYTES_MAX)
                     // A sender that closes its own half has not withdrawn its request.
                     .half_close(true)
-                    .serve_connection(TokioIo::new(stream), service_fn(|request| intake.answer(request)))
+                    .serve_connection(TokioIo::new(stream), service_fn(answer))
             );
             if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
                 connection.as_mut().graceful_shutdown();
@@ -93,8 +116,12 @@ async fn serve(listener: TcpListener, onward: Onward, stop: CancellationToken) {
 }
 
 impl Intake {
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
-        let (Ok((status, body)) | Err((status, body))) = self.take(request).await;
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        certificate: Option<&Certificate>,
+    ) -> Result<Response<Full<Bytes>>, Infallible> {
+        let (Ok((status, body)) | Err((status, body))) = self.take(request, certificate).await;
         metrics::counter!("gapless_edge_posts_total", "status" => status.as_str().to_owned()).increment(1);
         let mut response = Response::new(Full::from(format!("{body}\n")));
         *response.status_mut() = status;
@@ -103,12 +130,37 @@ impl Intake {
         match status {
             StatusCode::SERVICE_UNAVAILABLE => headers.insert(header::RETRY_AFTER, HeaderValue::from_static("5")),
             StatusCode::METHOD_NOT_ALLOWED => headers.insert(header::ALLOW, HeaderValue::from_static("POST")),
+            StatusCode::UNAUTHORIZED => {
+                // One that has no credentials may not keep a place.
+                headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+                headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"gapless\""))
+            }
             _ => None,
         };
         Ok(response)
     }
 
-    async fn take(&self, request: Request<Incoming>) -> Result<Answer, Answer> {
+    fn identify(
+        &self,
+        request: &Request<Incoming>,
+        certificate: Option<&Certificate>,
+    ) -> Result<Option<Arc<Principal>>, Answer> {
+        let basic = request.headers().get(header::AUTHORIZATION).and_then(|value| {
+            let (_, pair) =
+                value.to_str().ok()?.split_once(' ').filter(|parts| parts.0.eq_ignore_ascii_case("basic"))?;
+            String::from_utf8(BASE64_STANDARD.decode(pair.trim()).ok()?).ok()
+        });
+        let login = basic.as_ref().and_then(|pair| pair.split_once(':'));
+        self.gate.admit(certificate, login.map(|(name, password)| (name, password.as_bytes()))).map_err(|error| {
+            if REFUSALS.allows() {
+                warn!(%error, "refused a request");
+            }
+            failure(StatusCode::UNAUTHORIZED, "the credentials are missing, wrong or revoked")
+        })
+    }
+
+    async fn take(&self, request: Request<Incoming>, certificate: Option<&Certificate>) -> Result<Answer, Answer> {
+        let principal = self.identify(&request, certificate)?;
         let topic = admit(&request)?;
         let no_room =
             || failure(StatusCode::SERVICE_UNAVAILABLE, "the spool has no room; nothing was taken, so send it again");
@@ -123,12 +175,16 @@ impl Intake {
         };
         let (arrival, mut decoded) = (Arrival { at: Timestamp::now(), nonce: fastrand::i64(..) }, Decoded::default());
         let message = Message { topic: &topic, payload: &payload, arrival, redelivered: false, retained: false };
-        self.onward.decoder.decode(&message, &mut decoded);
+        self.onward.decoder.decode_from(principal.as_ref().map(|principal| &*principal.sender), &message, &mut decoded);
         let batch = decoded.batch;
         let readings = batch.readings.len();
         let answer = match batch.refused.first().map(|item| &item.refusal) {
             Some(why) => (
-                StatusCode::UNPROCESSABLE_ENTITY,
+                if why.reason == Reason::NOT_PERMITTED {
+                    StatusCode::FORBIDDEN
+                } else {
+                    StatusCode::UNPROCESSABLE_ENTITY
+                },
                 json!({ "readings": readings, "reason": why.reason, "error": why.cause }),
             ),
             None => (StatusCode::OK, json!({ "readings": readings })),

@@ -1,8 +1,11 @@
 //! Keys that several sources' tables have.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
+use gapless_bridge::access::{Credentials, Gate};
+use gapless_security::ListenerSettings;
 use serde::{Deserialize, Deserializer, de::Error};
+use tokio::net::TcpListener;
 
 const PERIODS: std::ops::RangeInclusive<Duration> = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
 
@@ -41,12 +44,11 @@ impl TryFrom<Written> for Listen {
 }
 
 impl Listen {
-    pub(super) fn bind(self, table: &str) -> std::io::Result<tokio::net::TcpListener> {
+    pub(super) fn bind(self, table: &str, security: &ListenerSettings) -> io::Result<(TcpListener, Gate)> {
+        let credentials = security.credentials.as_deref().map(Credentials::watch).transpose()?;
+        let gate = Gate::new(security, credentials.map(Arc::new), self.0)?;
         let listener = gapless_service::http::bind(self.0, &format!("{table}.listen"))?;
         tracing::info!(source = table, "listening on {}", listener.local_addr()?);
-        if !self.0.ip().is_loopback() {
-            tracing::warn!(source = table, "it takes readings from anyone who can reach it; it has no authentication");
-        }
-        Ok(listener)
+        Ok((listener, gate))
     }
 }

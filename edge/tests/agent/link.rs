@@ -45,7 +45,7 @@ impl Broker {
         );
         connection.queue(Packet::ConnectAck(Box::<ConnectAck>::default())).expect("room");
         let Ok(Packet::Subscribe(asked)) = connection.receive(PATIENCE).await else { return None };
-        assert_eq!(asked.topic_filters[0].0, "gapless/downlink/site/receipt");
+        assert_eq!(asked.topic_filters[0].0, "gapless/downlink/site/+");
         let (properties, reason_string, status) = (vec![], None, vec![SubscribeAckReason::GrantedQos0]);
         let ack = SubscribeAck { packet_id: asked.packet_id, properties, reason_string, status };
         connection.queue(Packet::SubscribeAck(ack)).expect("room");

@@ -82,7 +82,9 @@ impl Centre for RealCentre {
                 self.ingest = Some(ingest.with_downlink(self.outbox.clone()));
             }
             let ingest = self.ingest.as_mut().expect("it is started");
-            ingest.write(gapless_bridge::unpack(&self.decoder, &name(GATEWAY), payload, now), Trust::Memory, now).await;
+            ingest
+                .write(gapless_bridge::unpack(&self.decoder, &name(GATEWAY), None, payload, now), Trust::Memory, now)
+                .await;
             if ingest.keys_are_due(now) {
                 ingest.write_keys(now).await;
                 ingest.write_progress("simulation", "simulation", 0, 0).await;

@@ -5,10 +5,10 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use gapless_model::{Message, PAYLOAD_BYTES_MAX, Reading, Refusal};
+use gapless_model::{Message, PAYLOAD_BYTES_MAX, Quarantined, Reading, Refusal};
 
 use crate::{
-    Decoded, Mapping, MappingError, Register,
+    Decoded, Mapping, MappingError, Register, Sender, Senders,
     formats::{influx, native, scalar, senml, sparkplug::Sparkplug},
     groups::Groups,
     json::{self, Tape},
@@ -26,6 +26,7 @@ pub struct Decoder {
     routes: Vec<Route>,
     unmapped: Route,
     register: Option<Arc<Register>>,
+    senders: Option<Arc<dyn Senders>>,
     sparkplug: Sparkplug,
 }
 
@@ -50,8 +51,30 @@ impl Decoder {
             routes: mappings.iter().enumerate().map(route).collect::<Result<_, _>>()?,
             unmapped: Route::new(&Mapping::preset("plain")?).map_err(MappingError)?,
             register,
+            senders: None,
             sparkplug: Sparkplug::default(),
         })
+    }
+
+    /// Says who may speak for what, for messages that carry only their sender's name.
+    pub fn with_senders(self, senders: Arc<dyn Senders>) -> Self {
+        Self { senders: Some(senders), ..self }
+    }
+
+    /// Whether it has been told that.
+    pub fn knows_senders(&self) -> bool {
+        self.senders.is_some()
+    }
+
+    /// One that is not listed may speak only for the device of its own name.
+    pub fn sender(&self, name: &str) -> Arc<Sender> {
+        let listed = self.senders.as_ref().and_then(|senders| senders.find(name));
+        listed.unwrap_or_else(|| Arc::new(Sender { name: name.into(), devices: Some(vec![]) }))
+    }
+
+    /// Everyone through whom a quarantined item came, with their rights as of now.
+    pub fn senders_of(&self, item: &Quarantined) -> Result<Vec<Arc<Sender>>, Refusal> {
+        Ok(Sender::names_on(item)?.iter().map(|name| self.sender(name)).collect())
     }
 
     /// MQTT filters that cover the mappings, none of which covers another. With no mappings there are none.
@@ -67,7 +90,14 @@ impl Decoder {
 
     /// Appends what the message holds to `out`.
     pub fn decode(&self, message: &Message<'_>, out: &mut Decoded) {
+        self.decode_from(None, message, out);
+    }
+
+    /// The same, but a reading of a device that the sender was not given is refused.
+    pub fn decode_from(&self, sender: Option<&Sender>, message: &Message<'_>, out: &mut Decoded) {
+        let refused_before = out.batch.refused.len();
         let mut output = Output::new(message, self.register.as_deref(), out);
+        output.sender = sender;
         let outcome = match (self.choose(message), message.payload.len()) {
             (Choice::Ignored, _) => Ok(()),
             (_, 0) => Err(Refusal::malformed("the payload is empty")),
@@ -82,6 +112,7 @@ impl Decoder {
             }
         };
         output.finish(outcome);
+        sender.inspect(|sender| sender.mark(&mut out.batch.refused[refused_before..]));
     }
 
     fn choose<'a>(&'a self, message: &Message<'a>) -> Choice<'a> {

@@ -11,9 +11,11 @@ pub mod limits;
 mod mapping;
 mod output;
 mod register;
+mod sender;
 pub mod time;
 
 pub use decoder::Decoder;
 pub use mapping::{Mapping, MappingError};
 pub use output::{Decoded, Request, SequenceGap};
 pub use register::{Entry, Register, RegisterError, ValueType};
+pub use sender::{Sender, Senders};

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use gapless_model::{Action, Arrival, Batch, DeviceId, Field, Message, Quarantined, Reading, Refusal, Timestamp};
 
 use crate::{
-    Register,
+    Register, Sender,
     clock::When,
     limits::{DECODED_BYTES_MAX, READINGS_MAX, VALUES_MAX},
 };
@@ -84,6 +84,7 @@ pub(crate) struct Output<'a> {
     pub(crate) message: &'a Message<'a>,
     pub(crate) decoded: &'a mut Decoded,
     pub(crate) register: Option<&'a Register>,
+    pub(crate) sender: Option<&'a Sender>,
     readings_before: usize,
     tally: Tally,
     first_fault: Option<Refusal>,
@@ -93,7 +94,14 @@ pub(crate) struct Output<'a> {
 impl<'a> Output<'a> {
     pub(crate) fn new(message: &'a Message<'a>, register: Option<&'a Register>, decoded: &'a mut Decoded) -> Self {
         let readings_before = decoded.batch.readings.len();
-        Self { message, decoded, register, readings_before, tally: Tally::default(), first_fault: None, faults: 0 }
+        let (sender, tally, first_fault, faults) = Default::default();
+        Self { message, decoded, register, sender, readings_before, tally, first_fault, faults }
+    }
+
+    /// Refuses a device that the message's sender was not given.
+    #[inline]
+    pub(crate) fn permit(&self, device: &DeviceId) -> Result<(), Refusal> {
+        self.sender.map_or(Ok(()), |sender| sender.check(device))
     }
 
     /// Adds a reading, or notes why it is refused. `position` is its record's place in the message, whatever became
@@ -101,6 +109,9 @@ impl<'a> Output<'a> {
     pub(crate) fn reading(&mut self, identity: Identity, fields: Vec<Field>, position: usize) -> Result<(), Refusal> {
         let Identity { device, time, message_id } = identity;
         self.tally.values += fields.len();
+        if let Err(refusal) = self.permit(&device) {
+            return self.fault(refusal);
+        }
         let made = match time {
             When::Source(time) => Reading::new(device, time, fields, message_id, self.message.arrival.at),
             When::Arrival(_) if self.message.retained => return Ok(()),

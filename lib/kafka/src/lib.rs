@@ -8,6 +8,7 @@ mod lag;
 mod partition;
 mod records;
 mod registry;
+mod security;
 mod settings;
 mod sink;
 mod topics;

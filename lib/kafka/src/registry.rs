@@ -1,11 +1,13 @@
 //! The three calls that we make to a Confluent-compatible schema registry.
 
-use std::{str::FromStr, time::Duration};
+use std::{io, path::Path, str::FromStr, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use gapless_security::{Certificate, Secrets, tls};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::json;
+use ureq::tls::{ClientCert, PrivateKey, RootCerts, TlsConfig};
 use url::Url;
 
 use crate::{Error, blocking};
@@ -18,7 +20,9 @@ const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 #[serde(try_from = "String")]
 pub struct RegistryUrl {
     base: Url,
-    authorization: Option<String>,
+    secrets: Secrets,
+    /// The URL's own user name and password.
+    login: [Option<String>; 2],
 }
 
 impl FromStr for RegistryUrl {
@@ -27,10 +31,12 @@ impl FromStr for RegistryUrl {
     fn from_str(text: &str) -> Result<Self, String> {
         let url = text.parse::<Url>().ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut base = url.ok_or("a registry is written as http://HOST:PORT/PATH")?;
-        let credentials = format!("{}:{}", base.username(), base.password().unwrap_or_default());
-        let encoded = BASE64_STANDARD.encode(percent_decode_str(&credentials).collect::<Vec<_>>());
+        let username = Some(base.username()).filter(|name| !name.is_empty() || base.password().is_some());
+        let login = [username, base.password()].map(|part| Some(percent_decode_str(part?).decode_utf8_lossy().into()));
         base.set_username("").and(base.set_password(None)).or(Err("the registry's address has no host"))?;
-        Ok(Self { base, authorization: (credentials != ":").then(|| format!("Basic {encoded}")) })
+        Self { base, login, secrets: Secrets::default() }
+            .secured(&Secrets::default())
+            .map_err(|error| error.to_string())
     }
 }
 
@@ -52,6 +58,16 @@ struct Answer {
 }
 
 impl RegistryUrl {
+    /// Adds `[security.registry]`, and finds a wrong file before any call is made. Each call reads the files afresh.
+    pub fn secured(mut self, secrets: &Secrets) -> io::Result<Self> {
+        let [username, password] = self.login.clone();
+        self.secrets = secrets.clone();
+        self.secrets.set_login(username, password);
+        self.secrets.check_for_url(self.base.scheme() == "https", "https")?;
+        tls::Connector::new(&self.secrets)?;
+        Ok(self)
+    }
+
     /// The schema's id under the topic's subject. One that is registered already needs no right to write.
     pub(crate) async fn register(&self, topic: &str, schema: &str) -> Result<u32, Error> {
         let (subject, body) = (format!("{topic}-value"), json!({ "schema": schema }).to_string());
@@ -94,14 +110,17 @@ impl RegistryUrl {
         let method = if body.is_some() { "POST" } else { "GET" };
         let mut request =
             ureq::http::Request::builder().method(method).uri(url.as_str()).header("Content-Type", MEDIA_TYPE);
-        if let Some(authorization) = &self.authorization {
-            request = request.header("Authorization", authorization);
+        if let Some(login) = self.secrets.login().map_err(|error| self.unavailable(error))? {
+            let pair = format!("{}:{}", login.username, login.password.unwrap_or_default());
+            request = request.header("Authorization", format!("Basic {}", BASE64_STANDARD.encode(pair)));
         }
         let request = request.body(body.unwrap_or_default()).map_err(|error| self.unavailable(error))?;
         let registry = self.clone();
         blocking(move || {
-            let agent = ureq::Agent::config_builder().http_status_as_error(false).timeout_global(Some(TIMEOUT)).build();
-            let mut response = agent.new_agent().run(request).map_err(|error| registry.unavailable(error))?;
+            let trust = tls_config(&registry.secrets).map_err(|error| registry.unavailable(error))?;
+            let config = ureq::Agent::config_builder().http_status_as_error(false).timeout_global(Some(TIMEOUT));
+            let answer = config.tls_config(trust).build().new_agent().run(request);
+            let mut response = answer.map_err(|error| registry.unavailable(tls::explain(error.into_io())))?;
             Ok::<_, Error>((response.status().as_u16(), response.body_mut().read_json().unwrap_or_default()))
         })
         .await
@@ -110,4 +129,22 @@ impl RegistryUrl {
     fn unavailable(&self, cause: impl std::fmt::Display) -> Error {
         Error::Unavailable(format!("cannot use the registry at {}: {cause}", self.base))
     }
+}
+
+fn tls_config(secrets: &Secrets) -> io::Result<TlsConfig> {
+    let read = |path: &Path| {
+        let converted = |certificate: Certificate| ureq::tls::Certificate::from_der(&certificate.der).to_owned();
+        io::Result::Ok(Certificate::read(path)?.into_iter().map(converted).collect::<Vec<_>>())
+    };
+    let mut config = TlsConfig::builder();
+    if let Some(ca) = &secrets.ca {
+        config = config.root_certs(RootCerts::new_with_certs(&read(ca)?));
+    }
+    if let Some((certificate, key)) = secrets.certificate.as_ref().zip(secrets.key.as_ref()) {
+        // ureq panics on a key that does not fit its certificate, as one may not while the two are being replaced.
+        tls::Connector::new(secrets)?;
+        let key = PrivateKey::from_pem(&std::fs::read(key)?).map_err(ureq::Error::into_io)?;
+        config = config.client_cert(Some(ClientCert::new_with_certs(&read(certificate)?, key)));
+    }
+    Ok(config.build())
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gapless_security::Secrets;
 use rdkafka::ClientConfig;
 
 use crate::{Error, KINDS, Kind, RegistryUrl};
@@ -70,6 +71,9 @@ pub struct KafkaSettings {
     pub partitions: u16,
     /// Passed to librdkafka.
     pub properties: BTreeMap<String, Property>,
+    /// `[security.kafka]`.
+    #[serde(skip)]
+    pub secrets: Secrets,
 }
 
 /// A property's value, which TOML lets users write without quotes.
@@ -95,6 +99,7 @@ impl Default for KafkaSettings {
             group,
             partitions: 12,
             properties,
+            secrets: Secrets::default(),
         }
     }
 }
@@ -130,6 +135,8 @@ impl KafkaSettings {
         let mut config = ClientConfig::new();
         config.extend(TUNED.map(|(name, value)| (name.to_owned(), value.to_owned())));
         config.extend(FIXED.map(|Fixed(name, _, value, _)| (name.to_owned(), value.to_owned())));
+        crate::security::apply(&self.secrets, &self.hosts, &mut config)
+            .map_err(|error| Error::Unusable(error.to_string()))?;
         for (name, value) in &self.properties {
             let value = match value {
                 Property::Text(text) => text.clone(),
@@ -141,6 +148,7 @@ impl KafkaSettings {
             let name = match name.as_str() {
                 "compression.type" => "compression.codec",
                 "queue.buffering.max.ms" => "linger.ms",
+                "sasl.mechanism" => "sasl.mechanisms",
                 name => name,
             };
             config.set(name, value);

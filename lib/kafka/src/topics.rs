@@ -81,7 +81,13 @@ async fn look_up(
             metadata.brokers().len(),
         ))
     });
-    looked_up.await.map_err(|error| Error::Unavailable(format!("cannot reach Kafka at {}: {error}", settings.hosts)))
+    let error = match looked_up.await {
+        Ok(found) => return Ok(found),
+        Err(error) => error,
+    };
+    let config = settings.client_config()?;
+    let cause = blocking(move || crate::security::diagnose(&config)).await?.unwrap_or_else(|| error.to_string());
+    Err(Error::Unavailable(format!("cannot reach Kafka at {}: {cause}", settings.hosts)))
 }
 
 async fn create(admin: &Admin, wanted: &Wanted, replicas: usize) -> Result<(), Error> {

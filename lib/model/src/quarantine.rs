@@ -33,13 +33,15 @@ impl Reason {
     pub const NO_DEVICE: Self = Self::named("no_device");
     /// The register does not list its device.
     pub const UNREGISTERED_DEVICE: Self = Self::named("unregistered_device");
+    /// Its sender may not publish as its device.
+    pub const NOT_PERMITTED: Self = Self::named("not_permitted");
     /// It uses a Sparkplug alias whose birth message has not been seen.
     pub const UNKNOWN_ALIAS: Self = Self::named("unknown_alias");
     /// A Kafka record that is not in a schema that we can read.
     pub const FOREIGN_RECORD: Self = Self::named("foreign_record");
 
     /// Every reason that this version gives.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::MALFORMED,
         Self::WRONG_TYPE,
         Self::TIME_OUT_OF_RANGE,
@@ -47,6 +49,7 @@ impl Reason {
         Self::TOO_LARGE,
         Self::NO_DEVICE,
         Self::UNREGISTERED_DEVICE,
+        Self::NOT_PERMITTED,
         Self::UNKNOWN_ALIAS,
         Self::FOREIGN_RECORD,
     ];

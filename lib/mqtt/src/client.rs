@@ -1,67 +1,22 @@
 //! The client's end of a connection: the handshake, subscribing, and noticing a dead link.
 
 use std::{
-    fmt,
     hash::BuildHasher,
     io::ErrorKind,
     num::{NonZeroU16, NonZeroU32},
-    str::FromStr,
     time::Duration,
 };
 
-use percent_encoding::percent_decode_str;
-use tokio::{
-    net::TcpStream,
-    time::{Interval, MissedTickBehavior, interval_at, timeout},
-};
-use url::Url;
+use gapless_security::tls::Stream;
+use tokio::time::{Interval, MissedTickBehavior, interval_at, timeout};
 
 use crate::{
-    Connection, Error, Packet, QoS, Version,
+    BrokerUrl, Connection, Error, Packet, QoS, Version,
     packets::{self, ConnectAckReason, DisconnectReasonCode, SubscribeAckReason},
 };
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const KEEP_ALIVE_SECONDS: u16 = 30;
-
-/// `mqtt://[USER:PASSWORD@]HOST[:PORT]`. It prints without its credentials.
-#[derive(Clone, serde::Deserialize)]
-#[serde(try_from = "String")]
-pub struct BrokerUrl(Url);
-
-impl FromStr for BrokerUrl {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        const FORM: &str = "a broker is written as mqtt://HOST:PORT";
-        let url = if text.contains("://") { text.parse::<Url>() } else { format!("mqtt://{text}").parse() };
-        match url.map_err(|error| format!("{FORM}: {error}"))? {
-            url if matches!(url.scheme(), "mqtt" | "tcp") && url.has_host() => Ok(Self(url)),
-            url => Err(format!("{FORM}; {}:// is not supported", url.scheme())),
-        }
-    }
-}
-
-impl TryFrom<String> for BrokerUrl {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl BrokerUrl {
-    /// `HOST:PORT`.
-    pub fn address(&self) -> String {
-        format!("{}:{}", self.0.host_str().unwrap_or_default(), self.0.port().unwrap_or(1883))
-    }
-}
-
-impl fmt::Display for BrokerUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "mqtt://{}", self.address())
-    }
-}
 
 /// How to connect.
 #[derive(Clone)]
@@ -90,7 +45,7 @@ impl ClientOptions {
 
 /// A connection that a broker has accepted.
 pub struct Client {
-    connection: Connection<TcpStream>,
+    connection: Connection<Stream>,
     keep_alive: Duration,
     pings: Interval,
     window: u16,
@@ -106,6 +61,13 @@ impl Client {
 
     /// Connects once, and pings twice in this many seconds.
     pub async fn connect_with_keep_alive(options: &ClientOptions, seconds: u16) -> Result<Self, Error> {
+        match Self::negotiate(options, seconds).await {
+            Err(error) => Err(options.url.check_expiry().map_or_else(Error::Io, |()| error)),
+            connected => connected,
+        }
+    }
+
+    async fn negotiate(options: &ClientOptions, seconds: u16) -> Result<Self, Error> {
         let first = Self::connect_as(options, options.version.unwrap_or(Version::V5), seconds).await;
         let may_be_old = |error: &Error| match error {
             Error::Io(error) => error.kind() == ErrorKind::ConnectionReset,
@@ -124,11 +86,9 @@ impl Client {
     }
 
     async fn connect_as(options: &ClientOptions, version: Version, keep_alive_seconds: u16) -> Result<Self, Error> {
-        let stream = timeout(HANDSHAKE, TcpStream::connect(options.url.address())).await.or(Err(Error::Silent))??;
-        stream.set_nodelay(true)?;
+        let login = options.url.login()?;
+        let stream = timeout(HANDSHAKE, options.url.open()).await.or(Err(Error::Silent))??;
         let mut connection = Connection::new(stream, Some(version));
-        let url = &options.url.0;
-        let username = percent_decode_str(url.username()).decode_utf8_lossy();
         connection.queue(Packet::Connect(Box::new(packets::Connect {
             client_id: options.client_id.as_str().into(),
             clean_start: !options.persistent,
@@ -136,8 +96,8 @@ impl Client {
             keep_alive: keep_alive_seconds,
             // Mosquitto reads an absent Receive Maximum as its own small default.
             receive_max: Some(NonZeroU16::MAX),
-            username: Some(username.as_ref().into()).filter(|_| !username.is_empty()),
-            password: url.password().map(|password| percent_decode_str(password).collect()),
+            username: login.as_ref().map(|login| login.username.as_str().into()),
+            password: login.and_then(|login| login.password).map(Into::into),
             ..Default::default()
         })))?;
         let Packet::ConnectAck(ack) = connection.receive(HANDSHAKE).await? else {
@@ -146,6 +106,10 @@ impl Client {
         match ack.reason_code {
             ConnectAckReason::Success => {}
             ConnectAckReason::UnsupportedProtocolVersion => return Err(Error::Protocol("another version".into())),
+            reason @ (ConnectAckReason::NotAuthorized | ConnectAckReason::BadUserNameOrPassword) => {
+                let cause = "our credentials are missing, wrong or revoked";
+                return Err(Error::Refused(format!("the connection: {reason:?}: {cause}")));
+            }
             reason => return Err(Error::Refused(format!("the connection: {reason:?}"))),
         }
         let keep_alive = ack.server_keepalive_sec.filter(|seconds| *seconds > 0).unwrap_or(keep_alive_seconds);

@@ -15,7 +15,11 @@ use crate::Error;
 
 /// The largest payload, with room for a topic and properties.
 const PACKET_BYTES_MAX: usize = PAYLOAD_BYTES_MAX + (128 << 10);
+/// Anyone may send this much, before showing any credentials.
+const CONNECT_BYTES_MAX: usize = 16 << 10;
 const PUBLISH: u8 = 3;
+/// How a TLS handshake starts, and an alert: a kind, and then a major version.
+const TLS_RECORDS: [[u8; 2]; 2] = [[0x16, 3], [0x15, 3]];
 
 /// A version of the protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -39,6 +43,10 @@ pub(crate) struct Codec {
 }
 
 impl Codec {
+    pub(crate) fn new(version: Option<Version>) -> Self {
+        Self { version, ..Self::default() }
+    }
+
     pub(crate) fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Packet>, Error> {
         if let Some((_, left)) = &mut self.skipping {
             let skipped = input.len().min(*left);
@@ -46,7 +54,13 @@ impl Codec {
             *left -= skipped;
             return Ok(self.skipping.take_if(|(_, left)| *left == 0).map(|(packet, _)| packet));
         }
+        if input.first_chunk().is_some_and(|start| TLS_RECORDS.contains(start)) {
+            return Err(invalid("the other side speaks TLS and this side does not; mqtts:// is the scheme for TLS"));
+        }
         if self.version.is_none() {
+            if let Some((_, body)) = frame_lengths(input)?.filter(|(_, body)| *body > CONNECT_BYTES_MAX) {
+                return Err(invalid(format_args!("a CONNECT of {body} bytes, and the limit is {CONNECT_BYTES_MAX}")));
+            }
             match VersionCodec.decode(input).map_err(invalid)? {
                 Some(ProtocolVersion::MQTT3) => self.version = Some(Version::V3),
                 Some(ProtocolVersion::MQTT5) => self.version = Some(Version::V5),
@@ -144,7 +158,7 @@ mod tests {
     use super::*;
 
     fn codec(version: Version) -> Codec {
-        Codec { version: Some(version), ..Codec::default() }
+        Codec::new(Some(version))
     }
 
     #[test]

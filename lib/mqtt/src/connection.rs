@@ -4,7 +4,7 @@ use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
 
 use bytes::BytesMut;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     time::{Instant, timeout},
 };
 use tokio_util::io::{poll_read_buf, poll_write_buf};
@@ -23,6 +23,8 @@ pub struct Connection<S> {
     codec: Codec,
     input: BytesMut,
     output: BytesMut,
+    /// TLS may keep back the end of what it has taken, until it is flushed.
+    unflushed: bool,
     read_bytes: usize,
     heard_at: Instant,
     traffic: (u64, u64),
@@ -31,10 +33,9 @@ pub struct Connection<S> {
 impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// With no version, the peer's CONNECT decides.
     pub fn new(stream: S, version: Option<Version>) -> Self {
-        let mut codec = Codec::default();
-        codec.version = version;
-        let (input, output) = Default::default();
-        Self { stream, codec, input, output, read_bytes: READ_BYTES.0, heard_at: Instant::now(), traffic: (0, 0) }
+        let (codec, read_bytes, heard_at) = (Codec::new(version), READ_BYTES.0, Instant::now());
+        let (input, output, unflushed, traffic) = Default::default();
+        Self { stream, codec, input, output, unflushed, read_bytes, heard_at, traffic }
     }
 
     /// The version in use, once it is known.
@@ -95,9 +96,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
                     Poll::Ready(Err(error)) if !moved => return Poll::Ready(Err(error.into())),
                     Poll::Ready(written) => {
                         self.traffic.0 += written.unwrap_or(0) as u64;
-                        moved = true;
+                        (self.unflushed, moved) = (true, true);
                     }
                     Poll::Pending => {}
+                }
+            }
+            if self.unflushed {
+                match Pin::new(&mut self.stream).poll_flush(context) {
+                    Poll::Ready(Err(error)) if !moved => return Poll::Ready(Err(error.into())),
+                    flushed => self.unflushed = !matches!(flushed, Poll::Ready(Ok(()))),
                 }
             }
             if moved { Poll::Ready(Ok(())) } else { Poll::Pending }
@@ -120,7 +127,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     /// Writes what is queued, if the peer takes it promptly, and hangs up.
     pub async fn close(mut self) {
-        let flush = async { while !self.output.is_empty() && self.exchange(false).await.is_ok() {} };
+        let flush = async {
+            while !self.output.is_empty() && self.exchange(false).await.is_ok() {}
+            self.stream.shutdown().await
+        };
         timeout(FAREWELL, flush).await.ok();
     }
 }

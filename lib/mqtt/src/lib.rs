@@ -2,6 +2,7 @@
 //! Callers see MQTT 5 packets whichever version is on the wire. No state outlives its connection, so an
 //! acknowledgement can never reach a connection on which its packet id means another message.
 
+mod broker_url;
 mod client;
 mod codec;
 mod connection;
@@ -9,7 +10,8 @@ pub mod filter;
 mod publisher;
 mod v3;
 
-pub use client::{BrokerUrl, Client, ClientOptions};
+pub use broker_url::BrokerUrl;
+pub use client::{Client, ClientOptions};
 pub use codec::Version;
 pub use connection::Connection;
 pub use publisher::Publisher;
@@ -23,7 +25,7 @@ pub use rmqtt_codec::{
 pub enum Error {
     /// The socket failed.
     #[error("{0}")]
-    Io(#[from] std::io::Error),
+    Io(std::io::Error),
     /// The peer closed the connection.
     #[error("the other side closed the connection")]
     Closed,
@@ -36,6 +38,16 @@ pub enum Error {
     /// The broker said no.
     #[error("the broker refused {0}")]
     Refused(String),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            // TLS reports a peer that hangs up with no farewell. Packets state their lengths, so none is taken cut short.
+            std::io::ErrorKind::UnexpectedEof => Self::Closed,
+            _ => Self::Io(gapless_security::tls::explain(error)),
+        }
+    }
 }
 
 /// A message that is not retained. It goes at QoS 1 if it has a packet id, else at QoS 0.

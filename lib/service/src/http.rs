@@ -47,6 +47,8 @@ async fn mounted(request: Request) -> Response {
 pub fn bind(address: SocketAddr, flag: &str) -> io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
+    // Connections inherit it, so that one whose peer has vanished gives up its place in the end.
+    socket.set_keepalive(true)?;
     socket.bind(address).and_then(|()| socket.listen(BACKLOG)).map_err(|error| {
         io::Error::new(error.kind(), format!("cannot listen on {address} ({flag} chooses another address): {error}"))
     })

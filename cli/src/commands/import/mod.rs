@@ -21,7 +21,7 @@ use tokio::time::Instant;
 use self::backlog::{Counts, FileBacklog};
 use crate::{
     Outcome,
-    config::{Config, secret},
+    config::Config,
     decoding::DecodingArgs,
     files::{LayoutArgs, Rows},
     print,
@@ -36,10 +36,11 @@ pub(crate) struct Args {
     /// CSV, TSV, JSON Lines or TOA5 files
     #[arg(required = true)]
     file: Vec<PathBuf>,
-    /// The centre's listener, or a broker that it subscribes to: mqtt://[USER:PASSWORD@]HOST:PORT
+    /// The centre's listener, or a broker that it subscribes to: mqtt[s]://[USER:PASSWORD@]HOST:PORT
     #[arg(long, env = "GAPLESS_BROKER", value_name = "URL", hide_env_values = true)]
     broker: Option<String>,
-    /// The gateway to send as, which nothing else may be using [default: import- and a hash of the file]
+    /// The gateway to send as, which nothing else may be using [default: the name in our credentials or, with
+    /// none, import- and a hash of the file]
     #[arg(long, value_name = "NAME", value_parser = topic::gateway)]
     id: Option<GatewayId>,
     #[command(flatten)]
@@ -49,16 +50,17 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<Outcome> {
-    let url = secret("--broker", args.broker)?.or(config.mqtt.broker.clone());
+    let url = config.broker(args.broker)?;
     let url = url.context("name the centre's listener, or its broker, with --broker mqtt://HOST:PORT")?;
     let (options, register) = (args.layout.options(&args.decoding), args.decoding.register(config)?);
     let size = |path: &PathBuf| anyhow::Ok(path.metadata().with_context(|| path.display().to_string())?.len());
     let bar = ProgressBar::new(args.file.iter().map(size).sum::<anyhow::Result<_>>()?);
     bar.set_style(ProgressStyle::with_template(BAR)?);
+    let id = args.id.or(url.identity()?.and_then(|name| topic::gateway(&name).ok()));
     let mut total = Counts::default();
     for path in &args.file {
         let epoch = epoch(path, &options).with_context(|| path.display().to_string())?;
-        let gateway = args.id.clone().map_or_else(|| topic::gateway(&format!("import-{epoch:016x}")), Ok)?;
+        let gateway = id.clone().map_or_else(|| topic::gateway(&format!("import-{epoch:016x}")), Ok)?;
         let mut backlog = FileBacklog::new(Rows::open(path, &options, register.clone())?, epoch);
         send(&mut backlog, url.clone(), gateway, &bar).await?;
         say(&bar, &format!("{}: {}; {}", path.display(), words(backlog.counts), backlog.rows.layout()));

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use gapless_decode::Mapping;
 use gapless_edge::{Backfill, Policy, sources};
 use gapless_mqtt::BrokerUrl;
+use gapless_security::{ListenerSettings, Secrets};
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
@@ -20,6 +21,7 @@ pub(crate) struct Config {
     pub(crate) http: Option<SocketAddr>,
     pub(crate) stdin: bool,
     pub(crate) spool: SpoolConfig,
+    pub(crate) security: Security,
     pub(crate) backfill: Backfill,
     #[serde(rename = "mapping")]
     pub(crate) mappings: Vec<Mapping>,
@@ -44,12 +46,25 @@ pub(crate) struct SpoolConfig {
     pub(crate) when_full: Option<Policy>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Security {
+    /// For the link to the centre.
+    pub(crate) broker: Secrets,
+    /// For the broker that `[mqtt]` subscribes to.
+    pub(crate) source: Secrets,
+    /// For `[mqtt]` and `[post]`.
+    pub(crate) listener: ListenerSettings,
+}
+
 impl Config {
     /// Paths in the file are taken from the file's own directory.
     pub(crate) fn load(path: Option<&Path>) -> anyhow::Result<Self> {
-        let Some(path) = path else { return Ok(Self::default()) };
-        let mut config: Self = gapless_service::config::load(path)?;
-        config.directory = path.parent().unwrap_or(path).into();
+        let mut config: Self = path.map(gapless_service::config::load).transpose()?.unwrap_or_default();
+        config.directory = path.and_then(Path::parent).unwrap_or(Path::new("")).into();
+        config.security.broker.resolve("broker", &config.directory)?;
+        config.security.source.resolve("source", &config.directory)?;
+        config.security.listener.resolve(&config.directory)?;
         config.spool.path = config.spool.path.map(|relative| config.directory.join(relative));
         Ok(config)
     }

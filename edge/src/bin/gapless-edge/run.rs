@@ -15,6 +15,7 @@ use gapless_edge::{
     Backfill, Edge, Limits, Policy, Settings,
     sources::{self, Context},
 };
+use gapless_security::Secrets;
 use gapless_service::config::{listen_address, secret};
 use tokio::task::JoinSet;
 
@@ -29,9 +30,12 @@ pub(crate) struct Args {
     /// This gateway's name, which no other gateway may have
     #[arg(long, env = "GAPLESS_ID", value_name = "NAME")]
     id: Option<String>,
-    /// The centre, or a broker that it subscribes to: mqtt://HOST:PORT
+    /// The centre, or a broker that it subscribes to: mqtt[s]://HOST:PORT
     #[arg(long, env = "GAPLESS_BROKER", value_name = "URL", hide_env_values = true)]
     broker: Option<String>,
+    /// The directory that `gapless credentials issue --out` wrote, in place of [security.broker]
+    #[arg(long, value_name = "DIR")]
+    secrets: Option<PathBuf>,
     /// Read JSON Lines from standard input, and keep running when it ends
     #[arg(long)]
     stdin: bool,
@@ -61,10 +65,13 @@ pub(crate) struct Args {
 impl Args {
     fn settings(&self, config: &Config, spool: PathBuf) -> anyhow::Result<Settings> {
         let (id, broker) = (self.id.clone(), secret("--broker", self.broker.clone())?);
+        let id = id.or(config.id.clone()).context("the gateway has no name: give --id NAME")?;
+        let broker = broker.or(config.broker.clone()).context("no centre is named: give --broker mqtt://HOST:PORT")?;
+        let secrets = self.secrets.as_ref().map(|directory| Secrets::in_directory("broker", directory)).transpose()?;
         Ok(Settings {
-            id: id.or(config.id.clone()).context("the gateway has no name: give --id NAME")?,
+            id,
             spool,
-            broker: broker.or(config.broker.clone()).context("no centre is named: give --broker mqtt://HOST:PORT")?,
+            broker: broker.secured(secrets.as_ref().unwrap_or(&config.security.broker))?,
             device_prefix: self.device_prefix.clone().or(config.device_prefix.clone()).unwrap_or_default(),
             limits: Limits {
                 size_max: self.spool_size_max.or(config.spool.size_max).unwrap_or(Limits::default().size_max),

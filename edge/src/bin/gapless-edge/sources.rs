@@ -11,12 +11,12 @@ pub(crate) fn prepare(
     agent: &Settings,
     context: &Context,
 ) -> anyhow::Result<Vec<BoxFuture<'static, ()>>> {
-    let mut sources = vec![];
+    let (mut sources, security) = (vec![], &config.security);
     if let Some(mqtt) = config.mqtt {
-        sources.push(mqtt.start(&agent.id, context.clone())?.boxed());
+        sources.push(mqtt.start(&agent.id, &security.listener, &security.source, context.clone())?.boxed());
     }
     if let Some(post) = config.post {
-        sources.push(post.start(context.clone())?.boxed());
+        sources.push(post.start(&security.listener, context.clone())?.boxed());
     }
     for (index, file) in config.file.iter().enumerate() {
         let is_repeat = config.file[..index].iter().any(|earlier| earlier.path == file.path);

@@ -8,6 +8,7 @@ mod gateways;
 mod migrate;
 mod reads;
 mod rows;
+mod security;
 mod settings;
 mod writes;
 
@@ -83,9 +84,7 @@ impl Cql {
         if let Some(datacenter) = &settings.datacenter {
             builder = builder.prefer_datacenter(datacenter.clone());
         }
-        if let Some(username) = &settings.username {
-            builder = builder.user(username, settings.password.clone().unwrap_or_default());
-        }
+        let builder = security::apply(settings, builder).map_err(|error| StoreError::Unusable(error.to_string()))?;
         let keyspace = settings.keyspace()?.into();
         let unreachable =
             |error| StoreError::Unavailable(format!("cannot connect to CQL at {}: {error}", settings.hosts));

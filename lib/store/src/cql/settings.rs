@@ -1,5 +1,6 @@
 //! The `[scylla]` table of the configuration.
 
+use gapless_security::Secrets;
 use scylla::statement::Consistency;
 
 use crate::{Result, StoreError};
@@ -14,10 +15,9 @@ pub struct CqlSettings {
     pub keyspace: String,
     /// The data centre to send requests to.
     pub datacenter: Option<String>,
-    /// For a server that asks for one.
-    pub username: Option<String>,
-    /// Goes with the user name.
-    pub password: Option<String>,
+    /// `[security.scylla]`.
+    #[serde(skip)]
+    pub secrets: Secrets,
     consistency: Option<Quorum>,
 }
 
@@ -35,8 +35,8 @@ enum Quorum {
 
 impl Default for CqlSettings {
     fn default() -> Self {
-        let (hosts, datacenter, username, password, consistency) = Default::default();
-        Self { hosts, keyspace: "gapless".into(), datacenter, username, password, consistency }
+        let (hosts, datacenter, secrets, consistency) = Default::default();
+        Self { hosts, keyspace: "gapless".into(), datacenter, secrets, consistency }
     }
 }
 

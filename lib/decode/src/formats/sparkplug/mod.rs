@@ -41,6 +41,8 @@ struct Nodes {
 impl Sparkplug {
     pub(crate) fn decode(&self, rule: &Rule, scope: &Scope<'_>, output: &mut Output<'_>) -> Result<(), Refusal> {
         let Some(mut frame) = Frame::read(output.message)? else { return Ok(()) };
+        // Before anything is remembered, or one client could redefine another node's aliases.
+        output.permit(&frame.node)?;
         let now = output.message.arrival.at;
         let mut declared = None;
         if frame.verb == Verb::Birth {
@@ -148,6 +150,7 @@ fn ask_for_rebirth(node: &mut Node, frame: &Frame<'_>, output: &mut Output<'_>) 
 fn replay(item: Quarantined, birth: Option<&Birth>, rule: &Rule, scope: &Scope<'_>, output: &mut Output<'_>) {
     let (message, mut decoded) = (item.message(), Decoded::default());
     let mut its_output = Output::new(&message, output.register, &mut decoded);
+    its_output.sender = output.sender;
     let outcome = Frame::read(&message).and_then(|frame| {
         let Some(mut frame) = frame else { return Ok(()) };
         birth::complete(&mut frame, birth)?;
@@ -201,6 +204,6 @@ mod tests {
         let mut nodes = sparkplug.0.into_inner();
         nodes.shrink_to(nodes.bytes - 1);
         assert_eq!(nodes.by_name.keys().map(DeviceId::as_str).collect::<Vec<_>>(), ["a", "c"]);
-        assert_eq!(nodes.bytes, nodes.by_name.values().map(Node::bytes).sum());
+        assert_eq!(nodes.bytes, nodes.by_name.values().map(Node::bytes).sum::<usize>());
     }
 }
