@@ -27,7 +27,7 @@ def test_an_outage_opens_a_gap_that_then_heals(pipeline: Pipeline, page: Page) -
 
     pipeline.link()
     expect(gaps).to_contain_text("None in this range")
-    expect(page.get_by_role("region", name="Values")).to_contain_text("Backfilled")
+    expect(page.get_by_role("region", name="Values", exact=True)).to_contain_text("Backfilled")
     page.go_back()
     expect(verdict).to_contain_text("Your data is complete")
     expect(page.locator(".cells [data-paint=gateway_offline]")).to_have_count(0)

@@ -45,4 +45,10 @@ export function duration(seconds) {
 }
 
 /** `gateway_silent` becomes `Gateway silent`. @param {string} name */
-export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+export const words = (name) => capitalised(name.replaceAll("_", " "));
+
+/** One of the server's messages, standing alone. @param {string} text */
+export const sentence = (text) => capitalised(text.endsWith(".") ? text : `${text}.`);
+
+/** @param {string} text */
+const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);

@@ -72,7 +72,7 @@ const blur = () => /** @type {HTMLElement} */ (document.activeElement).blur();
 /** Draws again what is already loaded. */
 export const redraw = () => draw();
 
-export const mayOperate = () => live.session !== undefined && live.session.role !== "reader";
+export const mayOperate = () => live.session?.role === "operator";
 
 /** Loads now, and gives up any load that is under way. */
 export async function refresh() {

@@ -21,7 +21,7 @@
  *
  * @typedef {Record<"min" | "mean" | "max" | "count", (number | string | null)[]>} Summaries
  * @typedef {{from: string, to: string, step_seconds: number, times_ms: number[], values: Record<string, Summaries>,
- *   backfilled: {from: string, to: string}[]}} Series
+ *   partial: boolean, backfilled: {from: string, to: string}[]}} Series
  *
  * @typedef {{alert: string, gateway: string | null, since: string, devices: number, summary: string}} Alert
  * @typedef {{stage: "edge" | "kafka" | "store", backlog: number | null, per_second: number | null,
@@ -43,7 +43,7 @@
  * @typedef {{id: string, arrived_at: string, topic: string, reason: string, cause: string, action: string,
  *   status: "open" | "replayed" | "discarded", bytes: number, payload?: string, payload_base64?: string}} Item
  * @typedef {{items: number, replayed: number, still_refused: number, readings: number,
- *   causes: {id: string, cause: string}[]}} Replay
+ *   causes?: {id: string, cause: string}[]}} Replay
  *
  * @typedef {Record<"collected" | "stored" | "duplicate" | "quarantined" | "waiting" | "dropped" | "lost" | "missing",
  *   number>} Equation

@@ -45,7 +45,8 @@ export default {
   view(data, params, more) {
     const { about, series, gaps, range } = data;
     const { device } = about;
-    const csv = () => act(() => download("/readings.csv", { device, ...range }, `${device}.csv`));
+    const csv = () =>
+      act(() => download("/readings.csv", { device, from: range.from ?? series.from, to: range.to }, `${device}.csv`));
     const tools = [rangePicker(range, series), rangeSteps(series), h("button", { onclick: csv }, "Download CSV")];
     const noGaps =
       about.checked_by === "nothing"
@@ -80,6 +81,7 @@ function values({ about, series, gaps }, params) {
   ];
   const notes = [
     "Drag across a chart to zoom in.",
+    series.partial && "The device has too many values to chart them all. The CSV has every one.",
     names.length > CHARTS_MAX &&
       `These are the first ${CHARTS_MAX} of ${count(names.length)} values: search for another.`,
     gaps.total > gaps.gaps.length &&

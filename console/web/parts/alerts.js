@@ -1,10 +1,12 @@
 import { h } from "../lib/dom.js";
 import { count, words } from "../lib/format.js";
+import { dateTime, ms } from "../lib/time.js";
 import { card, gatewayLink, when } from "./widgets.js";
 
 /** @import { Alert } from "../lib/types.js" */
 
 const SHOWN_MAX = 20;
+const UTC_TIME = /\d{4}-\d\d-\d\dT[\d:.]+Z/g;
 
 /** @param {Alert[]} firing */
 export function alerts(firing) {
@@ -24,6 +26,10 @@ function entry({ alert, gateway, since, summary }) {
     "li",
     { key: `${alert} ${gateway}`, class: alert === "mismatch" || alert === "spool_filling" ? "bad" : "warn" },
     h("div", {}, h("strong", {}, words(alert)), gateway && gatewayLink(gateway), when(since)),
-    h("p", {}, summary),
+    h(
+      "p",
+      {},
+      summary.replace(UTC_TIME, (time) => (Number.isNaN(ms(time)) ? time : dateTime(time))),
+    ),
   );
 }

@@ -101,7 +101,7 @@ function options(element, scene) {
     legend: { show: false },
     padding: [8, 2 * em, 0, 0],
     cursor: { y: false, sync: { key: "device" }, drag: { setScale: false }, bind: { dblclick: () => null } },
-    scales: { x: { time: false, range: () => [scene().from, scene().to] } },
+    scales: { x: { time: false, range: () => [scene().from, scene().to] }, y: { range: valueRange } },
     axes: [
       {
         ...axis,
@@ -124,6 +124,12 @@ function options(element, scene) {
       setSelect: [zoom],
     },
   };
+}
+
+/** Keeps the line off the chart's edges, where gaps and backfill are marked. @type {uPlot.Range.Function} */
+function valueRange(_, min, max) {
+  const margin = (max - min) / 8 || Math.abs(max) / 10 || 1;
+  return [min - margin, max + margin];
 }
 
 /** A point between two breaks has no line to show it. @param {uPlot} plot @param {number} index @param {boolean} sparse */

@@ -50,11 +50,11 @@ export async function discard(scope) {
 }
 
 /** @param {Replay} result */
-function outcome({ replayed, readings, still_refused, causes }) {
+function outcome({ replayed, readings, still_refused, causes = [] }) {
   const distinct = [...new Set(causes.map(({ cause }) => cause))].slice(0, CAUSES_LISTED_MAX);
   return [
     facts([
-      ["Items read in full", count(replayed)],
+      ["Items that can be read", count(replayed)],
       ["Readings", count(readings)],
       ["Items still refused", count(still_refused)],
     ]),

@@ -1,7 +1,7 @@
 // What surrounds every page: the menu, whether the figures are live, and what is shown in place of a page.
 
 import { h } from "../lib/dom.js";
-import { words } from "../lib/format.js";
+import { sentence, words } from "../lib/format.js";
 import { live, redraw } from "../lib/live.js";
 import { href } from "../lib/route.js";
 import { cycle, settings } from "../lib/settings.js";
@@ -49,11 +49,12 @@ function content() {
   if (shown) return page.view(shown.data, shown.params, shown.more);
   if (!error) return h("p.loading", {}, "Loading…");
   const mistaken = error.status === 400 || error.status === 404;
-  return empty(sentence(error.message), mistaken ? link(page.under ?? page.path, {}, "Start afresh") : "Trying again…");
+  return empty(
+    "This cannot be shown",
+    error.message,
+    mistaken ? link(page.under ?? page.path, {}, "Start afresh") : "Trying again…",
+  );
 }
-
-/** @param {string} text */
-const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** @param {AnyPage} page */
 function menuEntry({ path, title }) {
@@ -72,7 +73,7 @@ function pulse() {
 function banner(loadedAt) {
   const problem = live.error?.message ?? (live.slow && "the server is slow to answer");
   const note = ` What you see is from ${dateTime(loadedAt)}.`;
-  return problem && h("div.banner", { role: "alert" }, h("strong", {}, `${sentence(problem)}.`), note);
+  return problem && h("div.banner", { role: "alert" }, h("strong", {}, sentence(problem)), note);
 }
 
 /** @param {"theme" | "zone"} name @param {string} label */

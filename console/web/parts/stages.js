@@ -1,12 +1,13 @@
 // The backlog at each stage. Its line is what this tab has seen since it was opened.
 
 import { h } from "../lib/dom.js";
-import { compact, count, duration } from "../lib/format.js";
+import { compact, count, duration, sentence } from "../lib/format.js";
 import { card, pill } from "./widgets.js";
 
 /** @import { Stage } from "../lib/types.js" */
 
 const NAMES = { edge: "At the edge", kafka: "In Kafka", store: "Into the store" };
+const FAULTS = /** @type {const} */ ({ edge: ["warn", "Partly unknown"], centre: ["bad", "Fault"] });
 const SAMPLES_MAX = 90;
 
 /** @type {Map<string, number[]>} */
@@ -24,22 +25,26 @@ export const backlog = (stages) => card("Backlog", null, h("ol.stages", {}, stag
 
 /** @param {Stage} stage */
 function stageView(stage) {
-  const [tone, state, outlook] = trend(stage);
+  const [trendTone, state, outlook] = trend(stage);
+  // What is known to be moving is worth showing beside a fault. That all is well is not.
+  const faultOnly = stage.fault !== null && (trendTone === "good" || trendTone === "plain");
+  const [faultTone, faultState] = FAULTS[stage.stage === "edge" ? "edge" : "centre"];
+  const tone = faultOnly ? faultTone : trendTone;
   const oldest = stage.backlog && stage.oldest_seconds ? `Oldest ${duration(stage.oldest_seconds)}.` : "";
   return h(
     "li",
     { key: stage.stage, class: tone },
     h("h3", {}, NAMES[stage.stage]),
-    pill(tone, state),
+    pill(tone, faultOnly ? faultState : state),
     h("p.amount", {}, count(stage.backlog), h("small", {}, stage.backlog === 1 ? " reading" : " readings")),
     sparkline(history.get(stage.stage) ?? []),
-    h("p.outlook", {}, `${outlook} ${oldest}`),
+    !faultOnly && h("p.outlook", {}, `${outlook} ${oldest}`),
+    stage.fault && h("p.outlook.fault", { class: faultTone }, sentence(stage.fault)),
   );
 }
 
 /** @param {Stage} stage @returns {[import("./widgets.js").Tone, string, string]} */
-function trend({ backlog, per_second, seconds_to_clear, oldest_seconds, fault }) {
-  if (fault) return ["bad", "Fault", fault];
+function trend({ backlog, per_second, seconds_to_clear, oldest_seconds }) {
   if (backlog === null) return ["plain", "Unknown", "It has not been measured yet."];
   if (backlog === 0) return ["good", "Clear", "Nothing is waiting."];
   if (oldest_seconds !== null && oldest_seconds <= 2) return ["good", "Flowing", "It is keeping up."];

@@ -1,7 +1,7 @@
 // The answer to "is my data complete, and if not, where is it?". It says "complete" only of what was checked.
 
 import { h } from "../lib/dom.js";
-import { compact, completeness, count, plural } from "../lib/format.js";
+import { compact, completeness, count, plural, sentence } from "../lib/format.js";
 import { ago, ms } from "../lib/time.js";
 import { CAUSE_NAMES, CAUSES, swatch } from "./causes.js";
 import { link } from "./widgets.js";
@@ -58,11 +58,9 @@ function judge(overview) {
 
 /** @param {Overview} overview */
 function reasonsToDoubt({ devices_unchecked, quarantined, alerts, stages }) {
-  const firing = (/** @type {string} */ name) => alerts.some(({ alert }) => alert === name);
   return [
-    stages.some(({ fault }) => fault) && "A stage of the pipeline has a fault.",
-    firing("mismatch") && "A gateway holds readings that the store lacks.",
-    firing("gateway_silent") && "A gateway is silent, and may hold readings.",
+    ...stages.map(({ fault }) => fault && sentence(fault)),
+    alerts.some(({ alert }) => alert === "mismatch") && "A gateway holds readings that the store lacks.",
     quarantined > 0 && "Quarantine holds messages that could not be read.",
     devices_unchecked > 0 &&
       `${plural(devices_unchecked, "device")} cannot be checked, having no interval and no gateway.`,
