@@ -8,6 +8,8 @@ import { card, pill } from "./widgets.js";
 
 const NAMES = { edge: "At the edge", kafka: "In Kafka", store: "Into the store" };
 const FAULTS = /** @type {const} */ ({ edge: ["warn", "Partly unknown"], centre: ["bad", "Fault"] });
+/** What has waited less than this is on its way, and no backlog. */
+export const IN_FLIGHT_SECONDS = 10;
 const SAMPLES_MAX = 90;
 
 /** @type {Map<string, number[]>} */
@@ -47,7 +49,7 @@ function stageView(stage) {
 function trend({ backlog, per_second, seconds_to_clear, oldest_seconds }) {
   if (backlog === null) return ["plain", "Unknown", "It has not been measured yet."];
   if (backlog === 0) return ["good", "Clear", "Nothing is waiting."];
-  if (oldest_seconds !== null && oldest_seconds <= 2) return ["good", "Flowing", "It is keeping up."];
+  if (oldest_seconds !== null && oldest_seconds < IN_FLIGHT_SECONDS) return ["good", "Flowing", "It is keeping up."];
   const change = per_second ?? 0;
   const rate = `${compact(Math.abs(change))} a second`;
   if (seconds_to_clear !== null)

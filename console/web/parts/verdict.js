@@ -12,7 +12,9 @@ import { link } from "./widgets.js";
  * @import { Tone } from "./widgets.js"
  */
 
-const CHECK_AGE_MAX_MS = 5 * 60_000;
+/** Under load the audit rests for up to five minutes between checks. */
+const CHECK_AGE_MAX_MS = 15 * 60_000;
+const CHECK_AGE_UNSAID_MS = 30_000;
 /** The API stops counting open items here. */
 const QUARANTINED_COUNT_MAX = 1000;
 const SIGNS = { good: "M6 12.5l4 4 8-9", bad: "M12 6v8M12 18v.01", plain: "M6 12h.01M12 12h.01M18 12h.01" };
@@ -25,9 +27,15 @@ export function verdict(overview) {
     "section.card.verdict",
     { class: tone, "aria-label": "Verdict" },
     h("svg.sign", { viewBox: "0 0 24 24", "aria-hidden": "true" }, h("path", { d: sign })),
-    h("div.answer", {}, h("h1", {}, headline), h("p", {}, detail)),
+    h("div.answer", {}, h("h1", {}, headline), h("p", {}, detail, age(overview))),
     figures(overview),
   );
+}
+
+/** @param {Overview} overview */
+function age({ now, checked_at }) {
+  const worthSaying = checked_at !== null && ms(now) - ms(checked_at) > CHECK_AGE_UNSAID_MS;
+  return worthSaying && h("span.muted", {}, `Checked ${ago(checked_at)}.`);
 }
 
 /** @param {Overview} overview @returns {[Tone, string, Child]} */
@@ -35,7 +43,7 @@ function judge(overview) {
   const { checked_at, devices, devices_unchecked, stored, missing, by_cause, last } = overview;
   if (!checked_at) return ["plain", "Checking your data…", "The first check since the start has not ended yet."];
   if (ms(overview.now) - ms(checked_at) > CHECK_AGE_MAX_MS) {
-    return ["warn", "The last check is out of date", `It ended ${ago(checked_at)}. The server's log says why.`];
+    return ["warn", "The last check is out of date", "Look in the server's log for the cause."];
   }
   if (missing > 0) {
     const size = (/** @type {keyof typeof CAUSES} */ cause) => by_cause[cause] ?? 0;
