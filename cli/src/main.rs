@@ -12,6 +12,7 @@ mod files;
 mod intake;
 mod output;
 mod print;
+mod security;
 mod service;
 mod simulation;
 mod stores;
@@ -54,6 +55,7 @@ enum Outcome {
 async fn main() {
     let cli = Cli::parse();
     gapless_service::logs::init();
+    gapless_security::tls::install_provider();
     let run = async { cli.command.run(Config::load(cli.config.as_deref())?, cli.json).await };
     let status = match run.await {
         Ok(outcome) => outcome as i32,

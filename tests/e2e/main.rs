@@ -5,6 +5,7 @@
 mod brokers;
 mod crashes;
 mod drills;
+mod export;
 mod gateways;
 mod import;
 mod inputs;
@@ -15,6 +16,7 @@ mod locked;
 mod proof;
 mod quarantine;
 mod recovery;
+mod security;
 mod sources;
 mod stores;
 

@@ -175,7 +175,7 @@ async fn bucket_width_is_fixed_when_the_store_is_made(backend: Backend) {
 async fn readings_and_keys_expire_by_their_own_time(backend: Backend) {
     let (pipeline, day) = (Pipeline::new(backend), Duration::from_secs(86_400));
     let settings = StoreSettings { retention: Some(day), ..Default::default() };
-    let store = create(&pipeline, settings).await.unwrap();
+    let store = create(&pipeline, settings.clone()).await.unwrap();
     let (old, new) = (Timestamp::now().minus(day).plus(Duration::from_secs(2)), Timestamp::now());
     let windows = [old, new].map(|time| Window { device: device("a"), bucket: time.floor(store.layout().bucket) });
     write(&*store, Batch { readings: vec![reading("a", old, 1.0), reading("a", new, 2.0)], ..Batch::default() }).await;

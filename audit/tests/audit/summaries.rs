@@ -31,7 +31,8 @@ async fn summaries_equal_the_readings_in_whatever_order_they_come() {
     // In order and within an hour, in order across hours, then late data, and then conflicts.
     for (round, slots) in [0..100, 100..130, 200..900, 130..150, 300..310].into_iter().enumerate() {
         let reading = |slot: u32| {
-            let (value, quality) = (f64::from(random.u8(..)), if slot % 7 == 0 { Quality::Bad } else { Quality::Good });
+            let (value, quality) =
+                (f64::from(random.u8(..)), if slot.is_multiple_of(7) { Quality::Bad } else { Quality::Good });
             counted.extend((quality == Quality::Good).then_some((slot, value + 1000.0 * round as f64)));
             let field = Field { quality, ..Field::good("v", Value::Number(value + 1000.0 * round as f64)) };
             Reading::new(device.clone(), at(10.0 * f64::from(slot)), vec![field], None, Timestamp(round as i64))

@@ -24,7 +24,7 @@ impl Period {
         let (first, length, words) =
             match month.map(|month| month.trim().split(['-', '/']).collect::<Vec<_>>()).as_deref() {
                 None => {
-                    let this_month = jiff::Timestamp::from(now).to_zoned(zone.clone()).date().first_of_month();
+                    let this_month = jiff::Timestamp::from(now).to_zoned_datetime(zone.clone()).date().first_of_month();
                     (Some(this_month.saturating_sub(1.month())), 1.month(), "%B %Y")
                 }
                 Some([year]) => (first_day(year, "1"), 1.year(), "%Y"),
@@ -32,7 +32,7 @@ impl Period {
                 Some(_) => return Err(wrong()),
             };
         let first = first.ok_or_else(wrong)?;
-        let start = |day: Date| day.to_zoned(zone.clone()).ok()?.timestamp().try_into().ok();
+        let start = |day: Date| day.to_zoned_datetime(zone.clone()).ok()?.timestamp().try_into().ok();
         let (from, to) = start(first).zip(start(first.saturating_add(length))).ok_or_else(wrong)?;
         Ok(Self {
             words: first.strftime(words).to_string(),
