@@ -54,7 +54,7 @@ test-browser:
 
 # ONLY=AREA runs one area, and READINGS=N sets the size of a run.
 bench:
-	tests/servers/fetch.sh build-tools kafka cassandra mosquitto bento telegraf
+	tests/servers/fetch.sh build-tools kafka cassandra mosquitto bento telegraf chromium browser
 	cargo build --locked --release --features gapless-tests/bench
 	$(call with_servers,20000,target/release/bench $(ONLY))
 

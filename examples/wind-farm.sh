@@ -26,7 +26,7 @@ done
 
 [[ -p $data/feed ]] || mkfifo "$data/feed"
 set -m
-"$gapless" flaky-link --mqtt "$link" --broker "mqtt://$mqtt" --up-for 30s --down-for 10s &
+"$gapless" flaky-link --mqtt "$link" --broker "mqtt://$mqtt" --up-for 60s --down-for 45s &
 flaky=$!
 "$gapless" simulate --json --duplicates 0.02 --late 0.01 >"$data/feed" &
 farm=$!
@@ -35,11 +35,12 @@ agent=$!
 set +m
 cat <<END
 
-50 turbines report to a gateway, with 2 % duplicates and 1 % late. Its link drops out for 10 s in every 40.
-Metrics: http://$http/metrics
+50 turbines report to a gateway, with 2 % duplicates and 1 % late. Its link drops out for 45 s after each minute.
+The console: http://$http
 In another terminal:
   $edge status --spool $data/spool
-  $gapless gateways --data $data
+  $gapless gaps --data $data
+  $gapless reconcile --url http://$http
   $gapless query wt-07 --data $data --from 10s
 END
 while kill -0 "$standalone" && kill -0 "$flaky" && kill -0 "$agent"; do sleep 1; done 2>/dev/null

@@ -4,9 +4,12 @@
 
 mod bare;
 mod edge;
+mod export;
+mod filled;
 mod inputs;
 mod peers;
 mod pipeline;
+mod proof;
 mod report;
 mod stand;
 
@@ -32,5 +35,7 @@ async fn main() -> anyhow::Result<()> {
     pipeline::run(&choice, readings, &mut report).await?;
     inputs::run(&choice, readings, &mut report)?;
     edge::run(&choice, readings, &mut report).await?;
+    proof::run(&choice, readings, &mut report).await?;
+    export::run(&choice, readings, &mut report).await?;
     report.finish()
 }
