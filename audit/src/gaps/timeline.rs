@@ -135,11 +135,21 @@ impl<'a> Timeline<'a> {
             let pool = self.pool(hour, POOL_STEPS, 2 * POOL_HOURS);
             match self.registered {
                 Some(interval) => Some(Rhythm::of(interval.as_nanos() as f64, &pool)),
-                // Where a device is flaky, too few of its steps agree to show the interval that it keeps elsewhere.
-                None => Rhythm::learn(&pool).or_else(|| {
-                    let overall = self.overall.get_or_init(|| Rhythm::learn(&self.pool(0, u64::MAX, self.hours.len())));
-                    overall.filter(|overall| pool.quantile(0.1).is_some_and(|short| short > 0.5 * overall.interval))
-                }),
+                None => {
+                    let overall =
+                        *self.overall.get_or_init(|| Rhythm::learn(&self.pool(0, u64::MAX, self.hours.len())));
+                    // Where a device is flaky, its steps agree on nothing, or on a multiple of the interval that it keeps.
+                    let shows =
+                        |overall: &Rhythm| pool.quantile(0.1).is_some_and(|short| are_alike(short, overall.interval));
+                    let fits =
+                        |overall: &Rhythm| pool.quantile(0.1).is_some_and(|short| short > 0.5 * overall.interval);
+                    match Rhythm::learn(&pool) {
+                        Some(local) => overall
+                            .filter(|overall| local.interval > overall.threshold && shows(overall))
+                            .or(Some(local)),
+                        None => overall.filter(fits),
+                    }
+                }
             }
         })
     }
