@@ -9,12 +9,16 @@ use gapless_store::{
     Store, Trust, instants,
 };
 
-use crate::{gaps::is_silent, knowledge::complete_to};
+use crate::{auditor::timings_of, gaps::is_silent, knowledge::complete_to};
+
+const RUNS_A_DOUBLING: usize = 16;
 
 /// What deleting a stretch would do under one of a device's names.
 pub struct Deletion {
     /// The record of it.
     pub retraction: Retraction,
+    /// The stretch begins or ends within this hour, whose readings have expired, so its summary cannot be made again.
+    pub cuts_expired_hour: Option<Timestamp>,
     /// The hours whose summaries it changes.
     hours: BTreeSet<Timestamp>,
 }
@@ -30,19 +34,36 @@ impl Deletion {
         by: &str,
     ) -> Result<Self> {
         let (mut pages, at) = (gapless_store::readings(store, device, range.clone()), Timestamp::now());
-        let (mut readings, mut deleted, mut hours) = (0, None::<Between>, BTreeSet::new());
+        let (mut runs, mut hours) = (vec![], BTreeSet::new());
         while let Some(page) = pages.try_next().await? {
             for time in instants(&page).map(|instant| instant[0].collected_at()) {
-                readings += 1;
-                deleted.get_or_insert(Between::at(time)).widen(Between::at(time));
+                extend(&mut runs, Between::at(time), 1);
                 hours.insert(time.floor(HOUR));
             }
         }
-        let to = range.end.min(deleted.map_or(at, |deleted| at.max(Timestamp(deleted.to.0 + 1)))).max(range.start);
-        let summed = store.hours(device, Hours::First(range.start.floor(HOUR)..to, i32::MAX)).await?;
-        hours.extend(summed.iter().map(|row| row.hour));
-        let (device, reason, by) = (device.clone(), reason.into(), by.into());
-        Ok(Self { retraction: Retraction { device, from: range.start, to, readings, deleted, reason, by, at }, hours })
+        let to = range.end.min(runs.last().map_or(at, |(times, _)| at.max(Timestamp(times.to.0 + 1)))).max(range.start);
+        let summed = timings_of(&store.hours(device, Hours::First(range.start.floor(HOUR)..to, i32::MAX)).await?)?;
+        let kept_from = store.span(device).await?.map_or(Timestamp::MAX, |(first, _)| first);
+        let (mut expired, mut cuts_expired_hour) = (vec![], None);
+        // A summary that has yet to hear of an earlier deletion has not expired.
+        let earlier = store.corrections().await?;
+        let was_deleted = |time| earlier.of(device).iter().any(|retraction| retraction.range().contains(&time));
+        for timing in summed.iter().filter(|timing| timing.last >= range.start && timing.first < to) {
+            let is_expired = timing.first < kept_from && !was_deleted(timing.first);
+            if is_expired && (timing.first < range.start || timing.last >= to) {
+                cuts_expired_hour = Some(timing.hour());
+            }
+            if hours.insert(timing.hour()) && is_expired {
+                extend(&mut expired, Between { from: timing.first, to: timing.last }, timing.instants);
+            }
+        }
+        let (runs, device, reason, by) = ([expired, runs].concat(), device.clone(), reason.into(), by.into());
+        let readings = runs.iter().map(|(_, count)| count).sum();
+        Ok(Self {
+            retraction: Retraction { device, from: range.start, to, readings, runs, reason, by, at },
+            cuts_expired_hour,
+            hours,
+        })
     }
 
     /// Whether the stretch has any reading or summary.
@@ -52,20 +73,10 @@ impl Deletion {
 
     /// Records it, deletes the readings, and has their summaries made again.
     pub async fn carry_out(mut self, store: &dyn Store) -> Result<Retraction> {
-        let corrections = store.corrections().await?;
         self.retraction.at = Timestamp::now();
-        // The same stretch again takes the place of the earlier record, so that its readings do not count twice.
-        let same =
-            corrections.of(&self.retraction.device).iter().filter(|earlier| earlier.range() == self.retraction.range());
-
         store.write_correction(&Correction::Retraction(self.retraction.clone())).await?;
-        for earlier in same.filter(|earlier| earlier.readings > 0 && self.retraction.readings > 0).collect::<Vec<_>>() {
-            let readings = earlier.readings.saturating_sub(self.retraction.readings);
-            let rest = Retraction { readings, deleted: earlier.deleted.filter(|_| readings > 0), ..earlier.clone() };
-            store.write_correction(&Correction::Retraction(rest)).await?;
-        }
         tokio::time::sleep(CORRECTIONS_FRESH_FOR).await;
-        let Self { retraction, hours } = self;
+        let Self { retraction, hours, .. } = self;
         store.delete(&retraction.device, retraction.range()).await?;
         let whole = |hour: Timestamp| {
             ((retraction.device.clone(), hour), Between { from: hour, to: Timestamp(hour.plus(HOUR).0 - 1) })
@@ -74,6 +85,22 @@ impl Deletion {
         store.write(Arc::default(), &changes, Trust::Memory, Timestamp::now()).await?;
         store.write_changes(true, Timestamp::now()).await?;
         Ok(retraction)
+    }
+}
+
+/// Adds readings to the last run if they keep its pace. The more runs there are, the longer a pause it takes to start one.
+fn extend(runs: &mut Vec<(Between, u64)>, times: Between, count: u64) {
+    let tolerance = 1.5 * f64::from(1 << (runs.len() / RUNS_A_DOUBLING).min(30));
+    let keeps_pace = |(run, readings): &&mut (Between, u64)| match *readings {
+        1 => times.from.since(run.to) <= HOUR.mul_f64(tolerance),
+        _ => {
+            times.from.since(run.to).as_secs_f64()
+                <= tolerance * run.to.since(run.from).as_secs_f64() / (*readings - 1) as f64
+        }
+    };
+    match runs.last_mut().filter(keeps_pace) {
+        Some((run, readings)) => (run.to, *readings) = (times.to, *readings + count),
+        None => runs.push((times, count)),
     }
 }
 

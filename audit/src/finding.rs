@@ -8,7 +8,7 @@ use futures::{
 };
 use gapless_decode::Entry;
 use gapless_model::{DeviceId, GatewayId, Reading, Timestamp};
-use gapless_store::{Result, Retraction, Store};
+use gapless_store::{Between, HOUR, Result, Retraction, Store};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -90,8 +90,20 @@ impl Finding {
         let hours = &self.hours[self.hours.partition_point(|hour| hour.last < range.start)..];
         let hours = &hours[..hours.partition_point(|hour| hour.first < range.end)];
         let mut cells = grid.count(hours, &self.verdict.gaps);
-        self.retractions.iter().for_each(|retraction| grid.count_retracted(hours, retraction, &mut cells));
+        grid.count_retracted(hours, &self.retractions, &mut cells);
         cells
+    }
+
+    /// The part of the range for which anything is known to have been due, if that is clearly less than all of it.
+    pub fn part_covered(&self, range: &Range<Timestamp>) -> Option<Between> {
+        let hours = self.hours.iter().map(|hour| (hour.first, hour.last));
+        let gaps = self.verdict.gaps.iter().map(|gap| (gap.from, gap.to));
+        let deleted = self.retractions.iter().filter_map(Retraction::deleted).map(|times| (times.from, times.to));
+        let (from, to) = hours.chain(gaps).chain(deleted).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+        let slack = self.verdict.interval.map_or(HOUR, |(interval, _)| HOUR.max(interval.saturating_mul(2)));
+        let is_partial = from.since(range.start).max(range.end.since(to)) > slack;
+        Some(Between { from: from.max(range.start), to: to.min(range.end) })
+            .filter(|part| is_partial && part.from <= part.to)
     }
 
     /// The device, with the sum of these counts.

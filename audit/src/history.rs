@@ -74,7 +74,7 @@ impl Auditor {
         for name in &names {
             fresh.push(match self.unsummed.get(name) {
                 _ if self.trusts_no_summary => summary::summarise(name, self.store_readings(name), None).await?,
-                Some(dirty) => summary::refresh(&*self.store, name, dirty, Timestamp::now()).await?,
+                Some(dirty) => summary::refresh(&*self.store, name, dirty).await?,
                 None => vec![],
             });
         }

@@ -9,6 +9,7 @@ mod history;
 mod knowledge;
 mod live;
 pub mod reconcile;
+mod register_copy;
 mod series;
 mod settings;
 mod summary;
@@ -20,6 +21,7 @@ pub use history::{History, latest, names, readings};
 pub use live::{
     Alert, AlertKind, Audit, Board, DISK_DAYS_MIN, Extent, Parts, Queue, Stage, StageName, Totals, Watch, Webhook,
 };
+pub use register_copy::stored_register;
 pub use series::{Contents, HourSummary, Series};
 pub use settings::AuditSettings;
 pub use summary::{Kinds, Stats};

@@ -103,7 +103,9 @@ impl Inflow {
                 self.waiting.add(topic.len() + payload.len());
             }
             (Some(gateways), Some((_, Channel::Answer))) => {
-                if let Some(answers) = &gateways.answers {
+                if let Some(answers) = &gateways.answers
+                    && sender.is_none_or(|sender| uplink::is_confined(payload, sender))
+                {
                     answers.offer(Downward { topic: topic.into(), payload: payload.into() });
                 }
             }

@@ -12,7 +12,7 @@ use gapless_model::{
     Action, Arrival, Batch, Downlink, Downward, Durable, GatewayId, Message, Quarantined, Refusal, Report, Timestamp,
 };
 use gapless_mqtt::Publish;
-use gapless_wire::{Heartbeat, Uplink, topic::Channel};
+use gapless_wire::{Answer, Heartbeat, Uplink, topic::Channel};
 use metrics::counter;
 use tokio::sync::Semaphore;
 
@@ -105,6 +105,12 @@ fn confined(mut heartbeat: Heartbeat, sender: &Sender) -> Option<Vec<u8>> {
     (before != (heartbeat.streams.len(), heartbeat.losses.len())).then(|| heartbeat.encode())
 }
 
+/// Whether an answer speaks only of the sender's own devices.
+pub(crate) fn is_confined(answer: &[u8], sender: &Sender) -> bool {
+    Answer::decode(answer)
+        .is_ok_and(|answer| answer.windows.iter().all(|window| sender.check(&window.numbers.device).is_ok()))
+}
+
 /// A gateway's batch as records for the sink: each with its origin or, if the batch cannot be read, one item.
 pub fn unpack(
     decoder: &Decoder,
@@ -120,6 +126,10 @@ pub fn unpack(
             (false, Batch { refused, ..Batch::default() })
         }
     };
+    for item in &mut batch.refused {
+        let forbidden = sender.zip(item.origin.as_ref()).and_then(|(sender, (device, _))| sender.check(device).err());
+        item.refusal = forbidden.unwrap_or_else(|| item.refusal.clone());
+    }
     batch.readings.retain_mut(|reading| {
         reading.always_write = always_write;
         let permitted = sender.map_or(Ok(()), |sender| sender.check(reading.device()));

@@ -27,14 +27,19 @@ pub(crate) struct ChoiceArgs {
 
 impl ChoiceArgs {
     pub(crate) async fn survey(self, config: &Config) -> anyhow::Result<(Arc<Auditor>, Vec<DeviceId>)> {
-        let register = self.register.load(config)?;
-        let auditor = Auditor::survey(self.store.open(config).await?, register).await?;
+        let store = self.store.open(config).await?;
+        let register = self.register.or_stored(config, &*store).await?;
+        let auditor = Auditor::survey(store, register).await?;
         let devices = Choice { patterns: self.patterns, group: self.group, site: self.site }.devices(&auditor)?;
         Ok((Arc::new(auditor), devices))
     }
 }
 
-/// The format that a file's name implies.
-pub(crate) fn format_of<F: clap::ValueEnum>(output: Option<&PathBuf>) -> Option<F> {
-    F::from_str(output?.extension()?.to_str()?, true).ok()
+/// The format that was given, or else the one that the file's name implies.
+pub(crate) fn format_of<F: clap::ValueEnum>(given: Option<F>, output: Option<&PathBuf>) -> anyhow::Result<Option<F>> {
+    let extension = output.and_then(|path| path.extension()?.to_str()).filter(|name| !name.eq_ignore_ascii_case("txt"));
+    let unknown =
+        |name| anyhow::anyhow!("it cannot write a .{name} file; choose another name, or one of the --format values");
+    let implied = || extension.map(|name| F::from_str(name, true).map_err(|_| unknown(name))).transpose();
+    given.map_or_else(implied, |given| Ok(Some(given)))
 }

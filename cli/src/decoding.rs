@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use gapless_decode::{Decoder, Mapping, Register};
 use gapless_model::DeviceId;
-use gapless_store::GroupOf;
+use gapless_store::{GroupOf, Store};
 use tracing::{info, warn};
 
 use crate::config::Config;
@@ -78,7 +78,15 @@ pub(crate) struct RegisterArgs {
 }
 
 impl RegisterArgs {
-    pub(crate) fn load(&self, config: &Config) -> anyhow::Result<Option<Arc<Register>>> {
+    /// With none given, the one that the store's console last ran with.
+    pub(crate) async fn or_stored(&self, config: &Config, store: &dyn Store) -> anyhow::Result<Option<Arc<Register>>> {
+        match self.load(config)? {
+            None => Ok(gapless_audit::stored_register(store).await?),
+            given => Ok(given),
+        }
+    }
+
+    fn load(&self, config: &Config) -> anyhow::Result<Option<Arc<Register>>> {
         Ok(self.register.as_ref().or(config.register.as_ref()).map(Register::load).transpose()?.map(Arc::new))
     }
 }
@@ -86,9 +94,15 @@ impl RegisterArgs {
 /// Devices' groups by the file's register, as it changes.
 pub(crate) fn groups(config: &Config) -> anyhow::Result<Option<GroupOf>> {
     let Some(register) = RegisterArgs::default().load(config)? else { return Ok(None) };
+    if let Some(group) = config.store.group_retention.keys().find(|group| !register.has_group(group)) {
+        anyhow::bail!("store.group_retention names the group {group:?}, and no device in the register is in it");
+    }
     let watched = register.clone();
     std::thread::spawn(move || keep_fresh(&watched));
-    Ok(Some(Arc::new(move |device| register.entry(device)?.group.clone())))
+    Ok(Some(Arc::new(move |device| match register.entry(device) {
+        Some(entry) => Some(entry.group.as_ref().map(|group| group.to_lowercase())),
+        None => register.accepts_unlisted().then_some(None),
+    })))
 }
 
 fn keep_fresh(register: &Register) {

@@ -118,10 +118,10 @@ fn names_loopback(host: &str) -> bool {
 
 impl Caller {
     /// Its name, if it has this role.
-    pub(crate) fn as_a(self, role: Role) -> Result<String, Failure> {
+    pub(crate) fn as_a(&self, role: Role) -> Result<String, Failure> {
         let words =
             || format!("{:?} may not do that: it needs a token with the role {}", self.name, gapless_audit::word(role));
-        if self.role == role { Ok(self.name) } else { Err(Failure(StatusCode::FORBIDDEN, words())) }
+        if self.role == role { Ok(self.name.clone()) } else { Err(Failure(StatusCode::FORBIDDEN, words())) }
     }
 }
 

@@ -71,7 +71,13 @@ impl Delete {
         }
         let (mut deletions, corrections) = (vec![], store.corrections().await?);
         for name in &names {
-            deletions.push(Deletion::plan(store, name, range.clone(), reason, by).await?);
+            let deletion = Deletion::plan(store, name, range.clone(), reason, by).await?;
+            if let Some(hour) = deletion.cuts_expired_hour {
+                return Err(Error::Wrong(format!(
+                    "only a summary is left of the hour from {hour}, so delete all of that hour or none"
+                )));
+            }
+            deletions.push(deletion);
         }
         let is_known = deletions.iter().any(Deletion::changes_anything) || !corrections.of(device).is_empty();
         if !is_known && gapless_audit::latest(store, &names).await?.is_none() {
@@ -80,7 +86,7 @@ impl Delete {
             )));
         }
         let found = || deletions.iter().map(|deletion| &deletion.retraction);
-        let times = || found().filter_map(|retraction: &Retraction| retraction.deleted);
+        let times = || found().filter_map(Retraction::deleted);
         let (first, last) = (times().map(|times| times.from).min(), times().map(|times| times.to).max());
         let deleted =
             Deleted { dry_run: *dry_run, readings: found().map(|retraction| retraction.readings).sum(), first, last };

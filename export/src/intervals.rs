@@ -66,7 +66,7 @@ impl IntervalLayout {
         let lines: Vec<_> = self.names.iter().map(|name| series.values.get(name)).collect();
         let mut cells = Vec::with_capacity(self.columns.len());
         for (column, count) in counts.iter().enumerate() {
-            let due = count.stored as f64 + count.missing() as f64;
+            let due = count.stored as f64 + count.missing() as f64 + count.retracted as f64;
             let completeness = (*is_checked && due > 0.0).then(|| count.stored as f64 / due);
             cells.clear();
             cells.extend([Cell::Text(device.as_str()), Cell::Time(grid.start(column))]);

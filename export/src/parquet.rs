@@ -84,9 +84,10 @@ impl<W: Write + Send> Sheet for ParquetSheet<W> {
             self.bytes +=
                 CELL_BYTES + if let Cell::Text(text) = cell { text.len() + size_of::<ByteArray>() } else { 0 };
         }
-        Ok(if self.bytes >= GROUP_BYTES {
-            self.write_group()?
-        })
+        if self.bytes >= GROUP_BYTES {
+            self.write_group()?;
+        }
+        Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {

@@ -25,6 +25,7 @@ const DEVICES_AHEAD: usize = 8;
 const PAGES_AHEAD: usize = 4;
 /// A spreadsheet has 16,384 columns.
 const COLUMNS_MAX: usize = 50_000;
+const DAY: Duration = Duration::from_secs(24 * 3600);
 const INTERVAL_MIN: Duration = Duration::from_millis(1);
 const INTERVALS_A_DEVICE_MAX: usize = 1_000_000_000;
 
@@ -95,8 +96,13 @@ impl Export {
         auditor: Arc<Auditor>,
         Wanted { devices, mut range, every, values, format }: Wanted,
     ) -> Result<Self, Error> {
-        if every.is_some_and(|every| every < INTERVAL_MIN || every > Duration::from_secs(366 * 24 * 3600)) {
+        if every.is_some_and(|every| every < INTERVAL_MIN || every > 366 * DAY) {
             return Err(Error::Wrong("an interval is from 1ms to a year, such as 10m".into()));
+        }
+        if every.is_some_and(|every| every > 28 * DAY && every.as_secs() % DAY.as_secs() != 0) {
+            return Err(Error::Wrong(
+                "months and years differ in length: use 30d, or `gapless report` for a calendar month".into(),
+            ));
         }
         if let Some(every) = every {
             range = range.start.floor(every)..Timestamp(range.end.0.saturating_sub(1)).floor(every).plus(every);

@@ -15,10 +15,8 @@ pub(super) fn outside(pause: &Pause, out_of_service: &[Range<Timestamp>], retrac
     let first_from = |time: Timestamp| (time.since(pause.from).as_nanos() * parts).div_ceil(length);
     // A deleted reading may have been a little off its slot.
     let half = pause.to.since(pause.from).div_f64(2.0 * parts as f64);
-    let deleted = retractions
-        .iter()
-        .filter_map(|retraction| retraction.deleted)
-        .map(|times| times.from.minus(half)..times.to.plus(half));
+    let deleted =
+        retractions.iter().filter_map(Retraction::deleted).map(|times| times.from.minus(half)..times.to.plus(half));
     let excused = out_of_service.iter().cloned().chain(retractions.iter().map(Retraction::range)).chain(deleted);
     let slots = excused.map(|times| first_from(times.start)..first_from(times.end));
     let slots: RangeSet<_> = slots.filter(|slots| !slots.is_empty()).collect();

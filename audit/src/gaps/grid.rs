@@ -5,6 +5,7 @@ use std::{ops::Range, time::Duration};
 
 use gapless_model::Timestamp;
 use gapless_store::Retraction;
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Cause, Gap};
@@ -132,17 +133,26 @@ impl Grid {
         self.step.as_nanos().is_multiple_of(SLICE.as_nanos()) && self.from == self.from.floor(SLICE)
     }
 
-    pub(crate) fn count_retracted(&self, hours: &[Timing], retraction: &Retraction, cells: &mut [Cell]) {
-        let Some(deleted) = retraction.deleted else { return };
-        let mut left = vec![0; self.columns];
-        let steps = (deleted.to.0 - deleted.from.0, retraction.readings.saturating_sub(1));
-        for (length, steps) in [(0, 1), steps] {
-            self.spread((deleted.from, length), steps, steps, &self.range(), |column, count| left[column] += count);
+    /// Where stretches overlap, the one that deleted the most counts, less what has been imported since.
+    pub(crate) fn count_retracted(&self, hours: &[Timing], retractions: &[Retraction], cells: &mut [Cell]) {
+        let range = self.range();
+        let ends = retractions.iter().flat_map(|retraction| [retraction.from, retraction.to]);
+        for (from, to) in ends.map(|end| end.min(range.end).max(range.start)).sorted().dedup().tuple_windows() {
+            let mut left = vec![0; self.columns];
+            for retraction in retractions.iter().filter(|retraction| retraction.range().contains(&from)) {
+                let mut deleted = vec![0; self.columns];
+                for (times, count) in &retraction.runs {
+                    for (length, steps) in [(0, 1), (times.to.0 - times.from.0, count.saturating_sub(1))] {
+                        self.spread((times.from, length), steps, steps, &(from..to), |column, count| {
+                            deleted[column] += count
+                        });
+                    }
+                }
+                left.iter_mut().zip(deleted).for_each(|(left, deleted)| *left = deleted.max(*left));
+            }
+            self.spread_stored(hours, &(from..to), |column, count| left[column] = left[column].saturating_sub(count));
+            cells.iter_mut().zip(left).for_each(|(cell, left)| cell.retracted += left);
         }
-        self.spread_stored(hours, &retraction.range(), |column, count| {
-            left[column] = left[column].saturating_sub(count)
-        });
-        cells.iter_mut().zip(left).for_each(|(cell, left)| cell.retracted += left);
     }
 
     fn spread_stored(&self, hours: &[Timing], within: &Range<Timestamp>, mut add: impl FnMut(usize, u64)) {

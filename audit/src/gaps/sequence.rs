@@ -96,9 +96,7 @@ impl Source<'_> {
         for (numbers, fate) in fates {
             let missing = numbers.end.abs_diff(numbers.start);
             match fate {
-                Fate::Known(cause, times) => {
-                    holes.gaps.extend(Some(self.gap(times, missing, cause)).filter(|gap| !self.is_retracted(gap)))
-                }
+                Fate::Known(cause, times) => holes.gaps.push(self.gap(times, missing, cause)),
                 Fate::Unknown => self.judge(epoch, numbers, &runs, told, holes),
             }
         }

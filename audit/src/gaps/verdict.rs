@@ -111,7 +111,11 @@ impl Evidence<'_> {
             gaps.extend(tail);
             stale_at = stale_at.min(tail_stale_at.max(again));
         }
-        gaps.extend(holes.gaps);
+        for gap in &holes.gaps {
+            let parts =
+                excused::outside(&Pause { from: gap.from, to: gap.to, missing: gap.missing }, &[], self.retractions);
+            gaps.extend(parts.into_iter().map(|Pause { from, to, missing }| Gap { from, to, missing, ..gap.clone() }));
+        }
         gaps.sort_by_key(|gap| (gap.from, gap.to));
         let learned = rhythm.map(|rhythm| (Duration::from_nanos(rhythm.interval as u64), IntervalSource::Learned));
         let interval = registered.map(|interval| (interval, IntervalSource::Registered)).or(learned);
@@ -133,9 +137,21 @@ impl Evidence<'_> {
         pauses.into_iter().filter_map(remainder).collect()
     }
 
-    /// The parts of a pause in which readings were due.
+    /// The parts of a pause in which readings were due. One part ends where a gateway that died in it was retired.
     fn due(&self, pause: &Pause) -> Vec<Pause> {
-        excused::outside(pause, self.entry.map_or(&[], |entry| &entry.out_of_service), self.retractions)
+        let parts = excused::outside(pause, self.entry.map_or(&[], |entry| &entry.out_of_service), self.retractions);
+        let Some(at) = self.retired_after(pause.from, pause.to).filter(|at| *at < pause.to) else { return parts };
+        let sides = [at..Timestamp::MAX, Timestamp::MIN..at];
+        parts
+            .iter()
+            .flat_map(|part| sides.iter().flat_map(|other| excused::outside(part, std::slice::from_ref(other), &[])))
+            .collect()
+    }
+
+    /// When a gateway was retired that was last heard before `to`, if that was after `from`.
+    fn retired_after(&self, from: Timestamp, to: Timestamp) -> Option<Timestamp> {
+        let dead = self.routes.iter().filter(|route| route.gateway.received_at < to);
+        dead.filter_map(|route| route.gateway.retired_at).find(|at| *at > from)
     }
 
     fn cause_between(&self, from: Timestamp, to: Timestamp) -> Cause {
@@ -147,6 +163,8 @@ impl Evidence<'_> {
         let numbered_to = self.arrivals.iter().filter_map(|arrivals| arrivals.numbered_to()).max();
         if self.was_refused_between(from, to) {
             Cause::Quarantined
+        } else if self.retired_after(from.plus(to.since(from) / 2), to).is_some() {
+            Cause::Lost
         } else if epoch_starts.any(|start| from < start && start <= to) {
             Cause::GatewayOffline
         } else if !self.routes.is_empty() && numbered_to < Some(to) && self.as_of < Some(to) {

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     auditor::timings_of,
     knowledge::{self, Heard, Knowledge, read_changes},
-    summary,
+    register_copy, summary,
 };
 
 const TICK: Duration = Duration::from_secs(1);
@@ -58,6 +58,7 @@ struct Rounds<'a> {
     owed: BTreeSet<DeviceId>,
     span: Option<Between>,
     register_version: Option<u64>,
+    register_left_at: Timestamp,
 }
 
 async fn follow(audit: &Audit) -> Result<std::convert::Infallible> {
@@ -87,7 +88,16 @@ impl<'a> Rounds<'a> {
         let owed = known.devices.clone();
         *audit.auditor.known.write() = known;
         let (cursor, changes) = (consumed.clone(), Changes::default());
-        let mut rounds = Self { audit, cursor, consumed, changes, owed, span: None, register_version: None };
+        let mut rounds = Self {
+            audit,
+            cursor,
+            consumed,
+            changes,
+            owed,
+            span: None,
+            register_version: None,
+            register_left_at: Timestamp::MIN,
+        };
         let ends = stream::iter(rounds.owed.clone()).map(|device| async move {
             timings_of(&store.hours(&device, Hours::First(Timestamp::MIN..Timestamp::MAX, 1)).await?)
         });
@@ -129,7 +139,7 @@ impl<'a> Rounds<'a> {
         let changes = std::mem::take(&mut self.changes);
         changes.hours.values().for_each(|times| self.widen(*times));
         let dirty = knowledge::dirty_hours(&changes);
-        self.summarise(&dirty, now).await?;
+        self.summarise(&dirty).await?;
         let arrived = {
             let mut known = auditor.known.write();
             let arrived = known.add_arrivals(&changes);
@@ -148,9 +158,9 @@ impl<'a> Rounds<'a> {
         self.examine(as_of, now).await
     }
 
-    async fn summarise(&self, dirty: &BTreeMap<DeviceId, summary::Dirty>, now: Timestamp) -> Result<()> {
+    async fn summarise(&self, dirty: &BTreeMap<DeviceId, summary::Dirty>) -> Result<()> {
         let store = &*self.audit.auditor.store;
-        let refreshes = dirty.iter().map(|(device, dirty)| summary::refresh(store, device, dirty, now)).collect_vec();
+        let refreshes = dirty.iter().map(|(device, dirty)| summary::refresh(store, device, dirty)).collect_vec();
         let mut refreshed = stream::iter(refreshes).buffer_unordered(DEVICES_AT_ONCE).try_chunks(DEVICES_A_WRITE);
         while let Some(rows) = refreshed.try_next().await.map_err(|error| error.1)? {
             store.write_summaries(rows.concat(), vec![]).await?;
@@ -161,6 +171,10 @@ impl<'a> Rounds<'a> {
     async fn examine(&mut self, as_of: Option<Timestamp>, now: Timestamp) -> Result<()> {
         let Audit { auditor, board, reconciler, settings, .. } = self.audit;
         let version = auditor.register.as_ref().and_then(|register| register.version());
+        if version != self.register_version || now.since(self.register_left_at) >= register_copy::RENEW_EVERY {
+            register_copy::leave(&*auditor.store, auditor.register.as_deref()).await?;
+            self.register_left_at = now;
+        }
         if std::mem::replace(&mut self.register_version, version) != version {
             board.write().keep(|device| auditor.present_name(device) == *device);
             self.owed.extend(auditor.devices());

@@ -19,6 +19,8 @@ use crate::gaps::Wanted;
 
 /// The most records in a window at each step of narrowing.
 const WINDOW_RECORDS: [u32; 3] = [u32::MAX, 64, 1];
+/// No page of a spool has so many readings.
+const WINDOWS_A_PAGE_MAX: usize = 300_000;
 /// How long a resend is given to reach the store, each time that it is asked for.
 const HEAL_SECONDS: [u64; 5] = [3, 5, 10, 20, 40];
 
@@ -161,6 +163,7 @@ impl<'a> Run<'a> {
 
     /// Leaves the windows that are still not whole.
     async fn heal(&mut self, page: &Range<u64>, absent: &mut Vec<Window>) -> Result<(), Unreachable> {
+        let mut barred = vec![];
         for seconds in HEAL_SECONDS {
             self.ask_all(page, absent, Want::Resend).await?;
             let (deadline, mut pause) = (Instant::now() + Duration::from_secs(seconds), Duration::from_millis(25));
@@ -168,9 +171,13 @@ impl<'a> Run<'a> {
                 sleep(pause).await;
                 pause = (pause * 2).min(Duration::from_secs(2));
                 let tallies = self.compare(std::mem::take(absent)).await;
-                absent.extend(tallies.into_iter().filter(|tally| !tally.is_whole()).map(|tally| tally.window));
+                // Sending one again would bring back the part of it that has been deleted meanwhile.
+                for tally in tallies.into_iter().filter(|tally| !tally.is_whole()) {
+                    if tally.excused == Excused::Partly { &mut barred } else { &mut *absent }.push(tally.window);
+                }
             }
         }
+        absent.append(&mut barred);
         Ok(())
     }
 
@@ -187,6 +194,9 @@ impl<'a> Run<'a> {
             while !rest.is_empty() {
                 let (more, left) = self.ask(rest, &only, want).await?;
                 answers.extend(more);
+                if answers.len() > WINDOWS_A_PAGE_MAX {
+                    return Err(Unreachable);
+                }
                 rest = left;
             }
         }

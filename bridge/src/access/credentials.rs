@@ -26,7 +26,13 @@ impl Credentials {
     /// Reads the file, and starts watching it.
     pub fn watch(path: &Path) -> io::Result<Self> {
         let file = path.to_owned();
-        let load = move |before: Option<&ByName>| Ok(succeed(before, CredentialsFile::read(&file)?));
+        let load = move |before: Option<&ByName>| match CredentialsFile::read(&file)? {
+            // Entries are never removed, so it was caught while being written.
+            read if read.all.is_empty() && before.is_some_and(|before| !before.is_empty()) => {
+                Err(io::Error::other("it has become empty"))
+            }
+            read => Ok(succeed(before, read)),
+        };
         Watched::start("credentials", vec![path.into()], load, |_| ()).map(Self)
     }
 

@@ -45,8 +45,12 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     let deleted: Deleted = match args.through.client(config) {
         Some(client) => client.post("/deletions", &delete)?,
         None => {
-            delete.run(&*args.store.open(config).await?, args.register.load(config)?.as_deref(), &account()).await?
+            let store = args.store.open(config).await?;
+            delete.run(&*store, args.register.or_stored(config, &*store).await?.as_deref(), &account()).await?
         }
     };
+    if deleted.readings == 0 {
+        eprintln!("that range holds no readings, and once it is deleted only an import can put any there");
+    }
     Ok(print::summary(json, &deleted, &deleted.to_string())?)
 }

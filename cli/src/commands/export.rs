@@ -42,7 +42,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<()> {
-    let format = args.format.or_else(|| format_of(args.output.as_ref())).unwrap_or(Format::Csv);
+    let format = format_of(args.format, args.output.as_ref())?.unwrap_or(Format::Csv);
     let (range, to_stdout) = (args.between.range()?, args.output.as_ref().is_none_or(|path| path.as_os_str() == "-"));
     anyhow::ensure!(
         !(to_stdout && json),
@@ -71,7 +71,7 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     output.finish()?;
     match rows {
         _ if json => println!("{}", serde_json::json!({ "rows": rows })),
-        0 => eprintln!("those devices have no readings in that range"),
+        0 => eprintln!("those devices have no readings in that range, whose end is left out"),
         _ => eprintln!("{rows} rows"),
     }
     Ok(())

@@ -53,8 +53,8 @@ struct Tally {
 }
 
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<Outcome> {
-    let (range, register) = (args.between.range()?, args.register.load(config)?);
-    let store = args.store.open(config).await?;
+    let (range, store) = (args.between.range()?, args.store.open(config).await?);
+    let register = args.register.or_stored(config, &*store).await?;
     let mut survey = Auditor::survey(store.clone(), register).await?;
     survey.trusts_no_summary = args.rescan;
     let known = survey.devices();

@@ -51,7 +51,7 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
         args.format
     };
     let (mut out, mut table, mut has_rows) = (print::stdout(), Table::default(), false);
-    let register = args.register.load(config)?;
+    let register = args.register.or_stored(config, &*store).await?;
     let names = gapless_audit::names(register.as_deref(), &args.device);
     if format == Format::Csv {
         let (auditor, devices) = (Auditor::survey(store.clone(), register).await?.into(), vec![args.device.clone()]);

@@ -19,6 +19,7 @@ use crate::{
 enum Format {
     Table,
     Csv,
+    #[value(alias = "htm")]
     Html,
 }
 
@@ -42,10 +43,14 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<()> {
+    let format =
+        format_of(args.format.or(json.then_some(Format::Table)), args.output.as_ref())?.unwrap_or(Format::Table);
     let period = Period::new(args.month.as_deref(), args.timezone.as_deref(), Timestamp::now())?;
     let (auditor, devices) = args.choice.survey(config).await?;
     let report = Report::make(&auditor, devices, period).await?;
-    let format = args.format.or_else(|| format_of(args.output.as_ref())).unwrap_or(Format::Table);
+    if report.lines.iter().all(|line| line.expected == 0) {
+        eprintln!("nothing was due in {}; `gapless devices` gives each device's first and last reading", report.period);
+    }
     let (output, out) = Output::open(args.output)?;
     let mut out = BufWriter::new(out);
     match format {

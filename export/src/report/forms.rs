@@ -12,7 +12,7 @@ use crate::{
 };
 
 const STYLE: &str = include_str!("page.css");
-const LEADING: [&str; 8] = ["site", "device", "checked by", "expected", "stored", "good", "missing", "availability"];
+const LEADING: [&str; 7] = ["site", "device", "checked by", "expected", "stored", "good", "missing"];
 
 impl Report {
     /// What it is, in a line.
@@ -28,6 +28,8 @@ impl Report {
             .iter()
             .map(|cause| word(cause).replace('_', " "))
             .chain((total.retracted > 0).then(|| "retracted".into()));
+        let is_partial = self.lines.iter().any(|line| line.only.is_some());
+        let trailing = trailing.chain(["availability".into()]).chain(is_partial.then(|| "counted only".into()));
         let row = |line: &Line| {
             let name = match line.level {
                 Level::Device => line.device.as_ref().map(ToString::to_string).unwrap_or_default(),
@@ -38,12 +40,11 @@ impl Report {
             let counts = [line.expected, line.stored, line.good, line.missing].map(|count| count.to_string());
             let trailing =
                 causes.iter().map(|cause| line.by_cause[cause]).chain((total.retracted > 0).then_some(line.retracted));
-            names
-                .into_iter()
-                .chain(counts)
-                .chain([percent(line.availability)])
-                .chain(trailing.map(|count| count.to_string()))
-                .collect()
+            let only = line.only.map(|part| {
+                format!("{} to {}", self.local(part.from, "%-d %b %H:%M"), self.local(part.to, "%-d %b %H:%M"))
+            });
+            let ending = [percent(line.availability)].into_iter().chain(is_partial.then(|| only.unwrap_or_default()));
+            names.into_iter().chain(counts).chain(trailing.map(|count| count.to_string())).chain(ending).collect()
         };
         (LEADING.map(Into::into).into_iter().chain(trailing).collect(), self.lines.iter().map(row).collect())
     }
@@ -81,15 +82,17 @@ impl Report {
         sheet.finish()
     }
 
+    fn local(&self, time: gapless_model::Timestamp, form: &str) -> String {
+        jiff::Timestamp::from(time)
+            .in_tz(&self.timezone)
+            .map_or(time.to_string(), |time| time.strftime(form).to_string())
+    }
+
     /// To send or to print.
     pub fn page(&self) -> String {
         let ((header, rows), total) = (self.table(), &self.lines[self.lines.len() - 1]);
         let unchecked = self.lines.iter().filter(|line| line.checked_by == Some(CheckedBy::Nothing)).count();
-        let local = |time: gapless_model::Timestamp| {
-            jiff::Timestamp::from(time)
-                .in_tz(&self.timezone)
-                .map_or(time.to_string(), |time| time.strftime("%-d %B %Y, %H:%M %Z").to_string())
-        };
+        let local = |time| self.local(time, "%-d %B %Y, %H:%M %Z");
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -106,18 +109,18 @@ impl Report {
                     @if let Some(time) = self.complete_to.filter(|time| *time < self.to) {
                         p { "The period was not over. This counts what had arrived by " (local(time)) "." }
                     }
-                    table {
-                        thead { tr { @for name in &header { th scope="col" { (name) } } } }
+                    @if self.lines.iter().any(|line| line.only.is_some()) { p { "Some devices are counted for only part of the period." } }
+                    table { thead { tr { @for name in &header { th scope="col" { (name) } } } }
                         tbody {
                             @for (line, row) in self.lines.iter().zip(&rows) {
-                                tr.sum[line.level != Level::Device].short[line.missing > 0] { @for cell in row { td { (cell) } } }
+                                tr.sum[line.level != Level::Device].short[line.stored < line.expected] { @for cell in row { td { (cell) } } }
                             }
                         }
                     }
                     h2 { "How to read it" }
                     p { "This says how much of the data was received. It is not the availability of a turbine or of any other machine." }
                     p {
-                        "Expected is stored plus missing plus retracted, from a device's first reading on and outside its periods out of service. "
+                        "Expected is stored plus missing plus retracted. Nothing is expected before a device's first reading, while it is out of service, or after the end of an imported file. "
                         "Good readings have no value of doubtful or bad quality. Retracted ones were deleted by an operator."
                     }
                     p { "A device is checked by its gateway's exact count (sequence), or by its reporting interval (time)." }

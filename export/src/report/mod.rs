@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream};
 use gapless_audit::{Auditor, Cause, Cell, CheckedBy, Device, Grid};
 use gapless_model::{DeviceId, Timestamp};
+use gapless_store::Between;
 use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
 use utoipa::ToSchema;
@@ -61,6 +62,9 @@ pub struct Line {
     pub device: Option<DeviceId>,
     /// On a device's line: what says how many readings were due.
     pub checked_by: Option<CheckedBy>,
+    /// On the line of a device whose readings cover only part of the period, the `from` and `to` of that part.
+    #[schema(value_type = Option<Object>)]
+    pub only: Option<Between>,
     /// Readings that were due.
     pub expected: u64,
     /// Readings of one time count once.
@@ -86,6 +90,7 @@ impl Line {
             site,
             device: None,
             checked_by: None,
+            only: None,
             expected: expected(all),
             stored: all.stored,
             good: all.good,
@@ -104,7 +109,7 @@ struct Sum {
 }
 
 impl Sum {
-    fn add(&mut self, (device, cell): &(Device, Cell)) {
+    fn add(&mut self, (device, cell, _): &(Device, Cell, Option<Between>)) {
         self.all.merge(cell);
         if device.checked_by != CheckedBy::Nothing {
             self.checked.merge(cell);
@@ -122,20 +127,20 @@ impl Report {
             let auditor = auditor.clone();
             let counting = AbortOnDropHandle::new(tokio::spawn(async move {
                 let finding = auditor.examine(&device, &grid.range()).await?;
-                Ok::<_, Error>((finding.describe(&[]), finding.cells(&grid)[0]))
+                Ok::<_, Error>((finding.describe(&[]), finding.cells(&grid)[0], finding.part_covered(&grid.range())))
             }));
             async { counting.await.map_err(std::io::Error::other)? }
         };
         let mut found: Vec<_> = stream::iter(devices).map(count).buffered(DEVICES_AT_ONCE).try_collect().await?;
-        found.sort_by_key(|(device, _)| (device.site.is_none(), device.site.clone()));
+        found.sort_by_key(|(device, ..)| (device.site.is_none(), device.site.clone()));
         let (mut lines, mut total) = (vec![], Sum::default());
         for at_site in found.chunk_by(|a, b| a.0.site == b.0.site) {
             let (site, mut sum) = (at_site[0].0.site.clone(), Sum::default());
-            for counted @ (device, _) in at_site {
+            for counted @ (device, _, only) in at_site {
                 let mut own = Sum::default();
                 [&mut own, &mut sum, &mut total].into_iter().for_each(|sum| sum.add(counted));
                 let (device, checked_by) = (Some(device.device.clone()), Some(device.checked_by));
-                lines.push(Line { device, checked_by, ..Line::new(Level::Device, site.clone(), &own) });
+                lines.push(Line { device, checked_by, only: *only, ..Line::new(Level::Device, site.clone(), &own) });
             }
             lines.extend(site.is_some().then(|| Line::new(Level::Site, site, &sum)));
         }

@@ -94,6 +94,18 @@ impl Register {
         Ok(register)
     }
 
+    /// One that no file is behind, from its [`text`](Self::text).
+    pub fn from_text(text: &str) -> Result<Self, RegisterError> {
+        let path = PathBuf::from("the store's copy of the register");
+        let contents = Contents::parse(text).map_err(|cause| RegisterError { path: path.clone(), cause })?;
+        Ok(Self { path, contents: ArcSwap::from_pointee(contents) })
+    }
+
+    /// As it was last read.
+    pub fn text(&self) -> String {
+        self.contents.load().text.clone()
+    }
+
     /// Reads the file again, and says whether it had changed. After an error the register is as it was.
     pub fn reload(&self) -> Result<bool, RegisterError> {
         let error = |cause| RegisterError { path: self.path.clone(), cause };
@@ -136,6 +148,18 @@ impl Register {
     /// A device's entry: the one with its id, or else the first whose pattern it fits.
     pub fn entry(&self, device: &DeviceId) -> Option<Arc<Entry>> {
         self.contents.load().find(device).cloned()
+    }
+
+    /// Whether readings of a device that it does not list are accepted.
+    pub fn accepts_unlisted(&self) -> bool {
+        self.contents.load().unlisted == Unlisted::Accept
+    }
+
+    /// Whether any device is in this group, which is in lower case.
+    pub fn has_group(&self, group: &str) -> bool {
+        let contents = self.contents.load();
+        let mut entries = contents.ids.values().chain(contents.patterns.iter().map(|(_, entry)| entry));
+        entries.any(|entry| entry.group.as_ref().is_some_and(|own| own.to_lowercase() == group))
     }
 
     /// The device whose earlier name this is.
@@ -203,6 +227,7 @@ struct Table {
 #[derive(Debug, Default)]
 struct Contents {
     fingerprint: Option<u64>,
+    text: String,
     unlisted: Unlisted,
     ids: HashMap<DeviceId, Arc<Entry>>,
     patterns: Vec<(String, Arc<Entry>)>,
@@ -216,7 +241,7 @@ impl Contents {
         if file.device.is_empty() && file.unlisted == Unlisted::Quarantine {
             return Err("it lists no device: add a [[device]] table".into());
         }
-        let mut contents = Self { unlisted: file.unlisted, ..Self::default() };
+        let mut contents = Self { text: text.into(), unlisted: file.unlisted, ..Self::default() };
         for table in file.device {
             let start = table.span().start;
             let line = || text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;

@@ -9,6 +9,8 @@ use gapless_model::{DeviceId, Quarantined, Reason, Refusal};
 use crate::glob;
 
 const SENT_BY: &str = "sent by ";
+/// Behind a broker a name is a level of a topic, and may be long enough to make the item too large for Kafka.
+const MARKED_BYTES_MAX: usize = 4096;
 
 /// A client that has proved its name.
 #[derive(Debug)]
@@ -41,6 +43,7 @@ impl Sender {
     pub fn mark(&self, items: &mut [Quarantined]) {
         for item in items {
             item.refusal.cause.insert_str(0, &format!("{SENT_BY}{}: ", serde_json::Value::from(&self.name[..])));
+            item.refusal.cause.truncate(item.refusal.cause.floor_char_boundary(MARKED_BYTES_MAX));
         }
     }
 

@@ -63,7 +63,7 @@ impl RegistryUrl {
         let [username, password] = self.login.clone();
         self.secrets = secrets.clone();
         self.secrets.set_login(username, password);
-        self.secrets.check_for_url(self.base.scheme() == "https", "https")?;
+        self.secrets.check_for_url(self.base.host_str().unwrap_or_default(), self.base.scheme() == "https", "https")?;
         tls::Connector::new(&self.secrets)?;
         Ok(self)
     }

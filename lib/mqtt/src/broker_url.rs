@@ -53,7 +53,7 @@ impl BrokerUrl {
     /// Adds a `[security]` table, and finds a wrong file before any connection is tried.
     pub fn secured(self, secrets: &Secrets) -> io::Result<Self> {
         let secured = Self::new(self.url, secrets.clone());
-        secured.secrets.check_for_url(secured.is_tls(), "mqtts")?;
+        secured.secrets.check_for_url(secured.url.host_str().unwrap_or_default(), secured.is_tls(), "mqtts")?;
         secured.connector()?;
         Ok(secured)
     }

@@ -116,15 +116,23 @@ impl Secrets {
     }
 
     /// Checks the table for a server whose URL says whether it speaks TLS. `secure_scheme` is the one that does.
-    pub fn check_for_url(&self, is_secure: bool, secure_scheme: &str) -> io::Result<()> {
+    pub fn check_for_url(&self, host: &str, is_secure: bool, secure_scheme: &str) -> io::Result<()> {
         self.check()?;
-        if self.tls.is_some() {
-            return Err(self.wrong(format_args!("takes no `tls`: a URL that starts with {secure_scheme}:// uses TLS")));
+        if self.tls.is_some_and(|tls| tls != is_secure) {
+            return Err(
+                self.wrong(format_args!("has a `tls` that the URL contradicts: only {secure_scheme}:// uses TLS"))
+            );
         }
         if self.has_certificates() && !is_secure {
             return Err(self.wrong(format_args!("names certificates, so the URL must start with {secure_scheme}://")));
         }
-        self.login().map(drop)
+        let has_password = self.login()?.is_some_and(|login| login.password.is_some());
+        if has_password && !is_secure && !is_loopback(host) && self.tls.is_none() {
+            return Err(self.wrong(format_args!(
+                "would send a password in the clear: use {secure_scheme}://, or allow it with `tls = false`"
+            )));
+        }
+        Ok(())
     }
 
     /// Checks the table, and says whether to use TLS with these `HOST[:PORT]`s. A password leaves the machine in the

@@ -1,6 +1,11 @@
 //! `/metrics`, `/healthz` and `/readyz`, which answer from the start, and any routes that are mounted later.
 
-use std::{io, net::SocketAddr, sync::OnceLock, time::Duration};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use axum::{
     Router,
@@ -8,9 +13,18 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
     routing::get,
+    serve::Listener,
+};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
 };
 use metrics_exporter_prometheus::{BuildError, PrometheusBuilder};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::Semaphore,
+};
 use tower::ServiceExt;
 use tracing::info;
 
@@ -22,6 +36,11 @@ const BUCKETS_SECONDS: [f64; 16] =
 
 /// Room for a fleet that reconnects all at once.
 const BACKLOG: u32 = 16_384;
+
+/// Further connections wait. One that sends no whole request in time is closed, so that idle ones cannot keep it full.
+const CONNECTIONS_MAX: usize = 512;
+const HEAD_WITHIN: Duration = Duration::from_secs(10);
+const HEAD_BYTES_MAX: usize = 64 << 10;
 
 static ADDRESS: OnceLock<SocketAddr> = OnceLock::new();
 static MOUNTED: OnceLock<Router> = OnceLock::new();
@@ -76,7 +95,7 @@ pub fn serve(listener: TcpListener) -> Result<(), BuildError> {
         .route("/healthz", get(async || "alive\n"))
         .route("/readyz", get(readiness))
         .fallback(mounted);
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(accept(listener, routes));
     tokio::spawn(async move {
         // Samples pile up until they are folded into buckets, and nobody may be scraping.
         loop {
@@ -85,6 +104,21 @@ pub fn serve(listener: TcpListener) -> Result<(), BuildError> {
         }
     });
     Ok(())
+}
+
+async fn accept(mut listener: TcpListener, routes: Router) {
+    let places = Arc::new(Semaphore::new(CONNECTIONS_MAX));
+    loop {
+        let (place, (stream, _)) = (places.clone().acquire_owned().await, Listener::accept(&mut listener).await);
+        let service = TowerToHyperService::new(routes.clone());
+        stream.set_nodelay(true).ok();
+        tokio::spawn(async move {
+            let mut http = http1::Builder::new();
+            http.timer(TokioTimer::new()).header_read_timeout(HEAD_WITHIN).max_buf_size(HEAD_BYTES_MAX);
+            http.serve_connection(TokioIo::new(stream), service).await.ok();
+            drop(place);
+        });
+    }
 }
 
 async fn readiness() -> (StatusCode, String) {

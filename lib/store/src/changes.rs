@@ -8,7 +8,7 @@ use std::{
 };
 
 use foldhash::HashMap;
-use gapless_model::{Batch, DeviceId, GatewayId, Origin, Reading, Timestamp};
+use gapless_model::{Batch, DeviceId, GatewayId, Origin, Reading, Reason, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// The stretch of one device's time that shares a summary.
@@ -78,7 +78,9 @@ impl Changes {
         }
         let items =
             batch.refused.iter().map(|item| (item, true)).chain(batch.replayed.iter().map(|item| (item, false)));
-        for (item, refused) in items {
+        // What a client had no right to send says nothing of the device that it names.
+        for (item, refused) in items.filter(|(item, refused)| !refused || item.refusal.reason != Reason::NOT_PERMITTED)
+        {
             let at = item.arrival.at.plausible_at(now).unwrap_or(now);
             if let Some((device, origin)) = &item.origin {
                 changes.number(device, origin, 1, Between::at(at), now, refused);

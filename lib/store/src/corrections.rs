@@ -22,8 +22,8 @@ pub struct Retraction {
     pub to: Timestamp,
     /// How many readings were deleted. Those of one time count once.
     pub readings: u64,
-    /// The times of the first and the last of them.
-    pub deleted: Option<Between>,
+    /// When they were taken: evenly spaced runs, each with its count.
+    pub runs: Vec<(Between, u64)>,
     /// Why.
     pub reason: String,
     /// Who did it.
@@ -36,6 +36,11 @@ impl Retraction {
     /// Its times.
     pub fn range(&self) -> Range<Timestamp> {
         self.from..self.to
+    }
+
+    /// The times of the first and the last reading that it deleted.
+    pub fn deleted(&self) -> Option<Between> {
+        Some(Between { from: self.runs.first()?.0.from, to: self.runs.last()?.0.to })
     }
 
     /// Only an import that came after it may fill the stretch. Reconciliation never asks for any of it.

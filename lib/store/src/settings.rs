@@ -13,8 +13,8 @@ const DAY: u64 = 24 * 3600;
 /// Cassandra cannot expire a row after January 2038 unless it is told to use its newer file format.
 const RETENTION_MAX: Duration = Duration::from_secs(3660 * DAY);
 
-/// Gives a device's group.
-pub type GroupOf = Arc<dyn Fn(&DeviceId) -> Option<CompactString> + Send + Sync>;
+/// Gives a device's group in lower case, if it has one. It gives nothing at all for a device that has left the register.
+pub type GroupOf = Arc<dyn Fn(&DeviceId) -> Option<Option<CompactString>> + Send + Sync>;
 
 /// The `[store]` table of the configuration.
 #[derive(Clone, Default, Deserialize)]
@@ -38,9 +38,9 @@ pub struct StoreSettings {
 }
 
 fn by_group<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<CompactString, Option<Duration>>, D::Error> {
-    let read = |(group, text): (_, String)| match humantime::parse_duration(&text) {
-        Ok(retention) => Ok((group, Some(retention))),
-        Err(_) if text.eq_ignore_ascii_case("forever") => Ok((group, None)),
+    let read = |(group, text): (CompactString, String)| match humantime::parse_duration(&text) {
+        Ok(retention) => Ok((group.to_lowercase(), Some(retention))),
+        Err(_) if text.eq_ignore_ascii_case("forever") => Ok((group.to_lowercase(), None)),
         Err(_) => {
             Err(D::Error::custom(format!("{text:?} is neither a length of time, such as \"90d\", nor \"forever\"")))
         }
@@ -94,8 +94,12 @@ impl Layout {
     /// How long after its own time one of this device's readings is kept.
     pub fn retention(&self, device: &DeviceId) -> Option<Duration> {
         let StoreSettings { retention, group_retention, group_of, .. } = &*self.settings;
-        let group = group_of.as_ref().and_then(|group_of| group_of(device));
-        *group.and_then(|group| group_retention.get(&group)).unwrap_or(retention)
+        match group_of.as_ref().map(|group_of| group_of(device)) {
+            Some(Some(Some(group))) => *group_retention.get(&group).unwrap_or(retention),
+            // It may have been in any group.
+            Some(None) => self.longest_retention(),
+            _ => *retention,
+        }
     }
 
     /// The longest that any reading is kept, unless some are kept for ever.

@@ -74,11 +74,17 @@ async fn deleted_stretch_stays_deleted_until_corrected_data_is_imported(backend:
     };
     api.until("/completeness?from=2026-03-01&to=2026-03-02", "the retraction", is_retracted).await;
 
+    // The same again, and wider, deletes nothing twice.
+    delete(&[]);
+    pipeline
+        .run(&["delete", "d", "--from", &after(49 * 60).to_string(), "--to", &to, "--reason", "and before"])
+        .exited(0);
+    assert_eq!(hourly()[..2], ["49 0 11 48", "0 0 60 "]);
     import(60..120, 7);
     if backend == Backend::Cluster {
         kafka::until_committed(&pipeline).await;
     }
-    assert_eq!((stored(), &hourly()[1][..]), (220, "60 0 0 7"));
+    assert_eq!((stored(), &hourly()[1][..]), (219, "60 0 0 7"));
     assert_eq!(reconciled()["missing"], 0);
     pipeline.run(&["gaps"]).exited(0);
 }
@@ -128,10 +134,8 @@ async fn retired_gateway_has_lost_what_it_held_and_alerts_no_more(backend: Backe
     })
     .await;
     let gaps = pipeline.run(&["gaps", "--json"]).exited(1).lines();
-    assert_eq!(
-        gaps.iter().map(|gap| (&gap["cause"], &gap["missing"])).collect::<Vec<_>>(),
-        [(&json!("lost"), &json!(15))]
-    );
+    assert!(gaps.iter().all(|gap| gap["cause"] == "lost"));
+    assert_eq!(gaps.iter().map(|gap| gap["missing"].as_u64().unwrap()).sum::<u64>(), 15);
     let report = pipeline.run(&["reconcile", "--url", &api.url, "--json"]).exited(0).lines().remove(0);
     assert_eq!(
         [&report["outcome"], &report["equation"]["lost"], &report["equation"]["waiting"]],

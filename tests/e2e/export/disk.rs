@@ -13,7 +13,7 @@ on_both_backends!(groups_and_quarantine_expire_by_their_own_rules_and_summaries_
 
 async fn groups_and_quarantine_expire_by_their_own_rules_and_summaries_stay(backend: Backend) {
     let pipeline = Pipeline::new(backend);
-    pipeline.write("devices.toml", "unlisted = 'accept'\n[[device]]\nid = 'meter'\ngroup = 'billing'");
+    pipeline.write("devices.toml", "unlisted = 'accept'\n[[device]]\nid = 'meter'\ngroup = 'Billing'");
     pipeline.configure("register = 'devices.toml'\nstore = { retention = '1h', quarantine_retention = '8s', group_retention.billing = 'forever' }");
     let mut processes = pipeline.start(&[]).await;
     let (_console, api) = pipeline.console(&processes).await;
@@ -37,6 +37,9 @@ async fn groups_and_quarantine_expire_by_their_own_rules_and_summaries_stay(back
     assert_eq!(count(&["query", "meter"]), 1);
     let hourly = pipeline.run(&["export", "--every", "1h"]).exited(0).stdout;
     assert_eq!(columns(&hourly, &["device", "stored", "v.mean"]), ["fan 1 5", "meter 1 5"]);
+    let delete = ["delete", "fan", "--from", "3h", "--to", "now", "--reason", "a trial"];
+    assert!(pipeline.run(&delete).exited(0).stdout.starts_with("deleted 1 readings"));
+    assert_eq!(columns(&pipeline.run(&["export", "--every", "1h"]).exited(0).stdout, &["device"]), ["meter"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,6 +13,8 @@ async fn campbell_file_has_its_missing_slots_in_the_right_months(backend: Backen
     let pipeline = Pipeline::new(backend);
     let _processes = pipeline.start(&[]).await;
     pipeline.run(&["import", file.to_str().unwrap(), "--timezone", "UTC", "--broker", &pipeline.url()]).exited(0);
+    let table = pipeline.run(&["report", "--month", "2022-05"]).exited(0).stdout;
+    assert!(table.contains("98.96 %") && table.contains("16 May 12:30 to 1 Jun 00:00"), "{table}");
     let month = |month| {
         let line = pipeline.run(&["report", "--month", month, "--json"]).exited(0).lines().remove(0);
         [&line["expected"], &line["stored"], &line["by_cause"]["device_silent"]].map(|count| count.as_u64().unwrap())
@@ -58,7 +60,16 @@ async fn month_is_the_zones_own_and_sites_are_summed_and_names_stay_text() {
         (200, csv)
     );
 
-    assert!(report("Europe/Paris", &[]).starts_with("Data availability, March 2026 (Europe/Paris)"));
+    // With no configuration, it finds the register in the store.
+    Api::of(&standalone).until("/overview", "a check", |overview| overview["checked_at"].is_string()).await;
+    let mut bare =
+        gapless_tests::gapless(&["report", "--month", "2026-03", "--group", "north", "--timezone", "Europe/Paris"]);
+    assert!(
+        gapless_tests::run(bare.arg("--data").arg(pipeline.path("data")), "")
+            .exited(0)
+            .stdout
+            .starts_with("Data availability, March 2026 (Europe/Paris)")
+    );
     report("Europe/Paris", &["--output", pipeline.path("march.html").to_str().unwrap()]);
     let page = std::fs::read_to_string(pipeline.path("march.html")).unwrap();
     assert!(

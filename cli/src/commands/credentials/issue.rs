@@ -18,6 +18,7 @@ use crate::{config::Config, print};
 /// So that no password starts with the dash of a flag, and a scanner can know one.
 const PASSWORD_PREFIX: &str = "gl_";
 const PASSWORD_BYTES: usize = 24;
+const CONNECTIONS_USUAL: NonZeroU32 = NonZeroU32::new(100).expect("not zero");
 
 #[derive(clap::Args)]
 #[command(after_help = "With no --out, the password is printed, this once.")]
@@ -31,9 +32,9 @@ pub(crate) struct Args {
     /// Devices that it may publish as, beside the one of its name; * is any run of characters; may be repeated
     #[arg(long, value_name = "PATTERN")]
     devices: Vec<String>,
-    /// How many client ids it may have connected to one listener
-    #[arg(long, default_value = "100", value_name = "N")]
-    connections_max: NonZeroU32,
+    /// How many client ids it may have connected to one listener [default: 100]
+    #[arg(long, value_name = "N")]
+    connections_max: Option<NonZeroU32>,
     /// Write its secrets to this directory, for `secrets` in its configuration
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -62,6 +63,9 @@ pub(super) fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<()>
     let Args { name, gateway, devices, connections_max, out, .. } = args;
     let authority = args.authority.as_deref().map(Authority::open).transpose()?;
     let mut ledger = args.change.open(config)?;
+    let kept = ledger.file.all.iter().find(|known| args.keep_secret && known.name == name && known.revoked.is_none());
+    let gateway = gateway || kept.is_some_and(|kept| kept.gateway);
+    let connections_max = connections_max.or(kept.map(|kept| kept.connections_max)).unwrap_or(CONNECTIONS_USUAL);
     let earlier = ledger.revoke(&name);
     anyhow::ensure!(earlier.is_none() || args.replace, "{name:?} has a credential; --replace revokes it for a new one");
     let mut to_print = None;

@@ -129,7 +129,8 @@ impl CqlStore {
         let rows = windows.iter().map(|window| BucketRow {
             device: window.device.as_str(),
             bucket: CqlTimestamp(window.bucket.millis()),
-            ttl: self.ttl(&window.device, window.bucket.plus(self.layout.bucket), now),
+            // Its device may move to a group that is kept longer while the bucket is still being filled.
+            ttl: ttl(self.layout.longest_retention(), window.bucket.plus(self.layout.bucket), now),
         });
         self.cql.insert(&rows.collect_vec()).await?;
         let mut indexed = self.indexed.lock();

@@ -16,6 +16,8 @@ const SLACK_PART: i64 = 16;
 /// Another process that waits for the file gets its turn in this pause.
 const BETWEEN_TURNS: Duration = Duration::from_millis(20);
 
+const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(200);
+
 /// How much room the store takes and has.
 #[derive(Clone, Copy, Debug)]
 pub struct Space {
@@ -91,7 +93,10 @@ impl SqliteStore {
             tokio::time::sleep(BETWEEN_TURNS).await;
         }
         // The file itself shrinks only when the log is folded into it.
-        self.read(|connection| Ok(connection.pragma(None, "wal_checkpoint", "TRUNCATE", |_| Ok(()))?)).await
+        // That holds up ingest while it waits for readers, such as a backup, so it soon gives up.
+        let connection = connect(&self.path, OpenFlags::empty())?;
+        connection.busy_timeout(CHECKPOINT_PATIENCE)?;
+        blocking(move || Ok(connection.pragma(None, "wal_checkpoint", "TRUNCATE", |_| Ok(()))?)).await
     }
 
     /// How much room it takes and has.
