@@ -37,7 +37,9 @@ impl<W: Write + Send> Sheet for CsvSheet<W> {
             Cell::Empty => self.writer.write_field(""),
             Cell::Time(time) => self.shown(time),
             Cell::Number(number) if (1e-5..1e15).contains(&number.abs()) => {
-                self.writer.write_field(zmij::Buffer::new().format_finite(number).trim_end_matches(".0"))
+                let mut buffer = zmij::Buffer::new();
+                let digits = buffer.format_finite(number).as_bytes();
+                self.writer.write_field(digits.strip_suffix(b".0").unwrap_or(digits))
             }
             Cell::Number(number) => self.shown(Value::Number(number)),
             Cell::Integer(integer) => self.shown(integer),

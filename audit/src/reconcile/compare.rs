@@ -3,7 +3,7 @@
 //! its own numbers. So another source's readings for the same device make no difference, or are told apart by narrowing.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use gapless_model::{GatewayId, Reading, Timestamp};
+use gapless_model::{EventId, GatewayId, Reading, Timestamp};
 use gapless_store::{HOUR, Result, Store};
 use gapless_wire::{Fingerprint, Window};
 
@@ -32,17 +32,17 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, reading: &Reading, gateway: &GatewayId) {
+    fn add(&mut self, reading: &Reading, id: EventId, gateway: &GatewayId) {
         let Window { numbers, from, to, fingerprint } = &self.window;
         if !(*from..=*to).contains(&reading.collected_at()) {
             return;
         }
-        self.all.add(reading.id());
-        self.has_only |= fingerprint.only() == Some(reading.id());
+        self.all.add(id);
+        self.has_only |= fingerprint.only() == Some(id);
         let origin =
             reading.origin.as_ref().filter(|origin| (&origin.gateway, origin.epoch) == (gateway, numbers.epoch));
         if origin.is_some_and(|origin| numbers.range.contains(&origin.sequence_no)) {
-            self.own.add(reading.id());
+            self.own.add(id);
         }
     }
 
@@ -108,7 +108,10 @@ async fn scan(store: &dyn Store, gateway: &GatewayId, windows: &[Window]) -> Res
     let to = windows.iter().map(|window| window.to).fold(windows[0].from, Timestamp::max);
     let mut pages = store.scan(&windows[0].numbers.device, windows[0].from..Timestamp(to.0.saturating_add(1)));
     while let Some(page) = pages.try_next().await? {
-        page.iter().for_each(|reading| tallies.iter_mut().for_each(|tally| tally.add(reading, gateway)));
+        for reading in &page {
+            let id = reading.content_id();
+            tallies.iter_mut().for_each(|tally| tally.add(reading, id, gateway));
+        }
     }
     Ok(tallies)
 }

@@ -85,6 +85,18 @@ impl Reading {
     pub fn new(
         device: DeviceId,
         collected_at: Timestamp,
+        fields: Vec<Field>,
+        message_id: Option<CompactString>,
+        received_at: Timestamp,
+    ) -> Result<Self, Refusal> {
+        Self::with_id(None, device, collected_at, fields, message_id, received_at)
+    }
+
+    /// The same, but a store that has kept its id can spare the hashing.
+    pub fn with_id(
+        id: Option<EventId>,
+        device: DeviceId,
+        collected_at: Timestamp,
         mut fields: Vec<Field>,
         message_id: Option<CompactString>,
         received_at: Timestamp,
@@ -100,7 +112,7 @@ impl Reading {
         }
         Ok(Self {
             canonical_bytes: canonical.len() as u32,
-            id: EventId::of(&canonical),
+            id: id.unwrap_or_else(|| EventId::of(&canonical)),
             device,
             collected_at,
             fields,
@@ -127,6 +139,11 @@ impl Reading {
     /// The hash of device, time, values, quality and message id.
     pub fn id(&self) -> EventId {
         self.id
+    }
+
+    /// Its id by what it holds now, which is another if its stored row has been altered.
+    pub fn content_id(&self) -> EventId {
+        EventId::of(&canonical(&self.device, self.collected_at, &self.fields, self.message_id()))
     }
 
     /// The device that took it.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
-use gapless_model::{DeviceId, QuarantineId, Reading, TimeSource, Timestamp};
+use gapless_model::{DeviceId, Digest, QuarantineId, Reading, TimeSource, Timestamp};
 use rusqlite::{Connection, Row, Transaction, params};
 
 use super::{SqliteStore, values};
@@ -125,7 +125,14 @@ fn reading(device: &DeviceId, row: &Row<'_>) -> Result<Reading> {
     let text = |column: usize| row.get_ref(column)?.as_str_or_null().map_err(StoreError::damaged);
     let fields = values::read_fields(text(4)?.unwrap_or_default(), text(5)?)?;
     let (collected_at, received_at) = (Timestamp(row.get(1)?), Timestamp(row.get(3)?));
-    let mut reading = Reading::new(device.clone(), collected_at, fields, text(8)?.map(Into::into), received_at)?;
+    let mut reading = Reading::with_id(
+        Some(Digest(row.get(2)?)),
+        device.clone(),
+        collected_at,
+        fields,
+        text(8)?.map(Into::into),
+        received_at,
+    )?;
     reading.time_source = text(6)?.map_or(Ok(TimeSource::Source), str::parse)?;
     reading.possible_repeat = row.get::<_, Option<bool>>(7)?.unwrap_or(false);
     reading.origin = origin_from((text(9)?, row.get(10)?, row.get(11)?))?;
