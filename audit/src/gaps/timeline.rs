@@ -145,7 +145,11 @@ impl<'a> Timeline<'a> {
                         |overall: &Rhythm| pool.quantile(0.1).is_some_and(|short| short > 0.5 * overall.interval);
                     match Rhythm::learn(&pool) {
                         Some(local) => overall
-                            .filter(|overall| local.interval > overall.threshold && shows(overall))
+                            .filter(|overall| {
+                                !are_alike(local.interval, overall.interval)
+                                    && local.interval > overall.interval
+                                    && shows(overall)
+                            })
                             .or(Some(local)),
                         None => overall.filter(fits),
                     }
