@@ -90,7 +90,11 @@ impl Inflow {
         self.stamped_at = if behind { now } else { now.max(Timestamp(self.stamped_at.0 + 1)) };
         let (readings, refused) = (self.gathered.batch.readings.len(), self.gathered.batch.refused.len());
         let (at, topic, payload) = (self.stamped_at, &publish.topic[..], &publish.payload[..]);
-        match (&self.onward.gateways, topic::parse(topic)) {
+        let ours = topic::parse(topic);
+        if let (Some(gateways), Some((peer, channel)), false) = (&self.onward.gateways, &ours, retained) {
+            gateways.pass_reply(peer, *channel, publish, outlet);
+        }
+        match (&self.onward.gateways, ours) {
             (Some(gateways), Some((gateway, Channel::Batch))) => {
                 outlet.claim(&gateways.switchboard, &gateway);
                 self.uplink.batch(gateway, sender.cloned(), publish, at);

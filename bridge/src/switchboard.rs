@@ -1,12 +1,14 @@
 //! Takes each downlink message to the connection on which its gateway was last heard.
 //! - Offering never waits. A connection that does not keep up loses its own messages and delays nobody else's.
 //! - A message for a gateway that is not here is another bridge's, or will be asked for again.
+//! - A message that names a bridge must not arrive twice, so that bridge alone passes it on, and only once.
 
-use std::future::pending;
+use std::{future::pending, sync::Arc};
 
-use gapless_model::{Downlink, Downward, GatewayId};
+use gapless_model::{Digest, Downlink, Downward, GatewayId};
 use gapless_mqtt::Publish;
 use gapless_service::{Budget, Share};
+use gapless_wire::topic;
 use metrics::counter;
 use moka::{policy::EvictionPolicy, sync::Cache};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -25,18 +27,36 @@ struct Route {
 
 /// The downlink's end at one bridge. Clones share their routes.
 #[derive(Clone)]
-pub struct Switchboard(Cache<GatewayId, Route>);
+pub struct Switchboard {
+    /// This bridge's, drawn at its start.
+    pub(crate) name: Arc<str>,
+    routes: Cache<GatewayId, Route>,
+    /// Kafka repeats a record whose acknowledgement was lost.
+    passed: Cache<Digest, ()>,
+}
 
 impl Default for Switchboard {
     fn default() -> Self {
-        Self(Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(ROUTES_MAX).build())
+        Self {
+            name: format!("{:016x}", fastrand::u64(..)).into(),
+            routes: Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(ROUTES_MAX).build(),
+            passed: Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(ROUTES_MAX).build(),
+        }
     }
 }
 
 impl Downlink for Switchboard {
-    fn offer(&self, message: Downward) {
+    fn offer(&self, mut message: Downward) {
+        if let (topic, Some(bridge)) = topic::split_via(&message.topic) {
+            if *bridge != *self.name || !self.passed.entry(Digest::of(&message.payload)).or_insert(()).is_fresh() {
+                return;
+            }
+            message.topic = topic.into();
+        }
         let gateway = message.topic.strip_prefix(PREFIX).and_then(|rest| rest.split('/').next()?.parse().ok());
-        let Some(Route { queue, budget }) = gateway.and_then(|gateway: GatewayId| self.0.get(&gateway)) else { return };
+        let Some(Route { queue, budget }) = gateway.and_then(|gateway: GatewayId| self.routes.get(&gateway)) else {
+            return;
+        };
         match budget.try_take(size_of::<Downward>() + message.topic.len() + message.payload.len()) {
             Some(share) => drop(queue.send((message, share))),
             None => counter!("gapless_downlink_dropped_total", "at" => "bridge").increment(1),
@@ -61,8 +81,8 @@ impl Outlet {
             let (queue, queued) = unbounded_channel();
             (Route { queue, budget: Budget::new(self.bytes_max) }, queued)
         });
-        if !switchboard.0.get(gateway).is_some_and(|known| known.queue.same_channel(&route.queue)) {
-            switchboard.0.insert(gateway.clone(), route.clone());
+        if !switchboard.routes.get(gateway).is_some_and(|known| known.queue.same_channel(&route.queue)) {
+            switchboard.routes.insert(gateway.clone(), route.clone());
         }
     }
 
@@ -99,6 +119,17 @@ mod tests {
         offer(&switchboard, "north", 2);
         offer(&switchboard, "northeast", 3);
         assert_eq!((waiting(&mut old), waiting(&mut new)), (vec![1], vec![2]));
+    }
+
+    #[test]
+    fn message_that_names_a_bridge_passes_only_that_one_and_only_once() {
+        let (bridges, mut outlet) = ([Switchboard::default(), Switchboard::default()], Outlet::new(1 << 20));
+        let topic = topic::via(&format!("{PREFIX}lamp/command"), &bridges[1].name);
+        for bridge in bridges.iter().chain(&bridges) {
+            outlet.claim(bridge, &"lamp".parse().unwrap());
+            bridge.offer(Downward { topic: topic.clone(), payload: vec![1] });
+        }
+        assert_eq!(waiting(&mut outlet), [1]);
     }
 
     #[test]

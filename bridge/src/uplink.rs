@@ -16,7 +16,7 @@ use gapless_wire::{Heartbeat, Uplink, topic::Channel};
 use metrics::counter;
 use tokio::sync::Semaphore;
 
-use crate::{Onward, Switchboard, inflow::report_refusals, refused};
+use crate::{Onward, Switchboard, inflow::report_refusals, refused, switchboard::Outlet};
 
 const UNPACKED_AT_ONCE: usize = 4;
 /// An unreadable message has no time of its own, so repeats of it are one item for this long.
@@ -29,12 +29,37 @@ pub struct Gateways {
     pub switchboard: Switchboard,
     /// Where their answers go, on the way to whoever asked.
     pub answers: Option<Arc<dyn Downlink>>,
+    /// Where replies to commands go, if commands are on.
+    pub replies: Option<Arc<dyn Downlink>>,
     turns: Arc<Semaphore>,
 }
 
 impl Default for Gateways {
     fn default() -> Self {
-        Self { switchboard: Switchboard::default(), answers: None, turns: Arc::new(Semaphore::new(UNPACKED_AT_ONCE)) }
+        Self {
+            switchboard: Switchboard::default(),
+            answers: None,
+            replies: None,
+            turns: Arc::new(Semaphore::new(UNPACKED_AT_ONCE)),
+        }
+    }
+}
+
+impl Gateways {
+    /// Passes on a reply to commands, whether it is the message or rides on it. It does not wait for the sink.
+    pub(crate) fn pass_reply(&self, peer: &GatewayId, channel: Channel, publish: &Publish, outlet: &mut Outlet) {
+        let payload = match channel {
+            Channel::Reply => Some(&publish.payload),
+            Channel::Batch | Channel::Heartbeat => {
+                publish.properties.as_ref().and_then(|p| p.correlation_data.as_ref())
+            }
+            _ => None,
+        };
+        if let Some((replies, payload)) = self.replies.as_ref().zip(payload) {
+            outlet.claim(&self.switchboard, peer);
+            let topic = gapless_wire::topic::via(&Channel::Reply.of(peer), &self.switchboard.name);
+            replies.offer(Downward { topic, payload: payload.to_vec() });
+        }
     }
 }
 

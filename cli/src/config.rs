@@ -30,6 +30,7 @@ pub(crate) struct Config {
     pub(crate) dedup: DedupSettings,
     pub(crate) audit: gapless_audit::AuditSettings,
     pub(crate) console: gapless_console::ConsoleSettings,
+    pub(crate) commands: crate::commanding::CommandSettings,
     #[serde(rename = "mapping")]
     pub(crate) mappings: Vec<Mapping>,
     /// Whether a file was given.
@@ -66,6 +67,7 @@ impl Config {
         let mut config: Self = gapless_service::config::load(path)?;
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
         config.console.tokens.iter_mut().for_each(|token| token.secret_file = token.secret_file.take().map(beside));
+        config.commands.key_file = config.commands.key_file.map(beside);
         (config.data, config.register, config.from_file) = (config.data.map(beside), config.register.map(beside), true);
         if !config.store.group_retention.is_empty() {
             config.store.group_of = crate::decoding::groups(&config)?;

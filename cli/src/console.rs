@@ -24,6 +24,7 @@ pub(crate) struct Wiring {
     pub(crate) replayer: Replayer,
     pub(crate) downlink: Arc<dyn Downlink>,
     pub(crate) queue: Option<Arc<dyn Queue>>,
+    pub(crate) desk: Option<Arc<gapless_dispatcher::Desk>>,
 }
 
 /// Call it once HTTP is being served.
@@ -43,7 +44,7 @@ impl Prepared {
     pub(crate) fn start(
         self,
         config: &Config,
-        Wiring { stores, file, replayer, downlink, queue }: Wiring,
+        Wiring { stores, file, replayer, downlink, queue, desk }: Wiring,
     ) -> Arc<Audit> {
         let [audits_store, store] = stores;
         let (reconciler, register) = (Reconciler::new(audits_store.clone(), downlink), replayer.decoder.register());
@@ -64,6 +65,7 @@ impl Prepared {
             file,
             audit: audit.clone(),
             replayer,
+            desk,
             access: self.access,
             open_items: Default::default(),
         };

@@ -98,6 +98,11 @@ impl Intake {
         self.gateways.answers = Some(answers);
     }
 
+    /// Turns commands on: replies to them go here.
+    pub(crate) fn pass_replies(&mut self, signals: Arc<dyn Downlink>) {
+        self.gateways.replies = Some(signals);
+    }
+
     /// Runs until `stop`, and until all that came in has reached the sink.
     pub(crate) async fn run(self, sink: Arc<dyn Sink>, stop: CancellationToken) -> anyhow::Result<()> {
         let clock =

@@ -4,6 +4,7 @@ mod choice;
 mod client;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod commanding;
 mod commands;
 mod config;
 mod console;

@@ -33,6 +33,8 @@ pub struct Console {
     pub audit: Arc<Audit>,
     /// Decodes quarantined items again.
     pub replayer: quarantine::Replayer,
+    /// Takes commands, if they are on.
+    pub desk: Option<Arc<gapless_dispatcher::Desk>>,
     /// Who may do what.
     pub access: Access,
 

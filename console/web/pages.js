@@ -9,6 +9,7 @@ const modules = await Promise.all([
   import("./pages/quarantine.js"),
   import("./pages/reconciliation.js"),
   import("./pages/report.js"),
+  import("./pages/commands.js"),
   import("./pages/changes.js"),
 ]);
 

@@ -15,7 +15,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::info;
 
-use crate::{Agent, Backfill, Folder, Handle, Limits, Link, Now, Spool, Start, clock, control, driver::Driver};
+use crate::{
+    Agent, Backfill, Folder, Handle, Limits, Link, Now, Spool, Start, clock,
+    commands::{Commands, Runner},
+    control,
+    driver::Driver,
+};
 
 /// `status` holds a stopped agent's spool for a moment, and so does an agent that is on its way out.
 const LOCK_WITHIN: Duration = Duration::from_secs(3);
@@ -35,13 +40,15 @@ pub struct Settings {
     pub limits: Limits,
     /// The backlog's limits on the link.
     pub backfill: Backfill,
+    /// With none, the gateway takes no commands.
+    pub commands: Option<Commands>,
 }
 
 impl Settings {
     /// Settings with the default limits and no prefix.
     pub fn new(id: impl Into<String>, spool: impl Into<PathBuf>, broker: BrokerUrl) -> Self {
-        let (device_prefix, limits, backfill) = Default::default();
-        Self { id: id.into(), spool: spool.into(), broker, device_prefix, limits, backfill }
+        let (device_prefix, limits, backfill, commands) = Default::default();
+        Self { id: id.into(), spool: spool.into(), broker, device_prefix, limits, backfill, commands }
     }
 }
 
@@ -67,12 +74,13 @@ pub struct Edge {
     handle: Handle,
     stop: DropGuard,
     stopped: oneshot::Receiver<()>,
+    runner: Option<Runner>,
 }
 
 impl Edge {
     /// Opens the spool and starts sending. The link need not be up.
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
-        let Settings { id, spool: path, broker, device_prefix, limits, backfill } = settings;
+        let Settings { id, spool: path, broker, device_prefix, limits, backfill, commands } = settings;
         let gateway = gapless_wire::topic::gateway(&id).map_err(StartError::Id)?;
         format!("{device_prefix}x").parse::<DeviceId>().map_err(StartError::Prefix)?;
         if limits.size_max < Limits::SIZE_MIN {
@@ -90,6 +98,10 @@ impl Edge {
         let opened = tokio::task::spawn_blocking(open).await.unwrap_or_else(|error| Err(error.into()));
         let agent = opened.map_err(|error| StartError::Spool(path.clone(), error))?;
         info!(%gateway, spool = %path.display(), waiting = agent.spool.counts().waiting, "opened the spool");
+        let (folder, prefix) = (path.join("commands"), device_prefix.clone());
+        let open = move || commands.map(|commands| Runner::start(commands, lock(&folder)?, prefix, seed())).transpose();
+        let opened = tokio::task::spawn_blocking(open).await.unwrap_or_else(|error| Err(error.into()));
+        let (runner, port) = opened.map_err(|error| StartError::Spool(path.join("commands"), error))?.unzip();
 
         let bookmarks = agent.spool.bookmarks().map(|(source, position)| (source.clone(), position.clone()));
         let bookmarks = Arc::new(Mutex::new(bookmarks.collect()));
@@ -97,7 +109,8 @@ impl Edge {
         let handle = Handle::new(sender, Arc::clone(&bookmarks), &device_prefix);
         let (stop, (done, stopped)) = (CancellationToken::new(), oneshot::channel());
         control::serve(&path, handle.clone(), stop.clone());
-        let (link, commit_bytes_max) = (Link::start(broker, gateway), (limits.size_max.0 / 4).min(4 << 20) as usize);
+        let (link, commit_bytes_max) =
+            (Link::start_with(broker, gateway, port), (limits.size_max.0 / 4).min(4 << 20) as usize);
         let driver = Driver { agent, link, commands, bookmarks, commit_bytes_max, queue: Default::default() };
         let stopping = stop.clone();
         let run = move || {
@@ -106,7 +119,7 @@ impl Edge {
             done.send(()).ok();
         };
         std::thread::Builder::new().name("spool".into()).spawn(run).map_err(|error| StartError::Spool(path, error))?;
-        Ok(Self { handle, stop: stop.drop_guard(), stopped })
+        Ok(Self { handle, stop: stop.drop_guard(), stopped, runner })
     }
 
     /// The way in for sources.
@@ -116,6 +129,9 @@ impl Edge {
 
     /// Stores what is queued, waits up to a second for receipts, and releases the spool.
     pub async fn stop(self) {
+        if let Some(runner) = self.runner {
+            runner.stop().await;
+        }
         drop(self.stop);
         self.stopped.await.ok();
     }

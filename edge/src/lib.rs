@@ -18,6 +18,7 @@
 
 mod agent;
 mod clock;
+pub mod commands;
 pub mod control;
 mod driver;
 mod edge;

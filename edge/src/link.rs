@@ -12,7 +12,7 @@ use std::{
 };
 
 use gapless_model::GatewayId;
-use gapless_mqtt::{BrokerUrl, Client, ClientOptions, Error, Packet, QoS};
+use gapless_mqtt::{BrokerUrl, Client, ClientOptions, Error, Packet, QoS, packets::PublishProperties};
 use gapless_service::logs::Throttle;
 use gapless_wire::{
     Receipt,
@@ -25,7 +25,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
-use crate::sender::back_off;
+use crate::{commands::Port, sender::back_off};
 
 const KEEP_ALIVE_SECONDS: u16 = 120;
 /// With no word from the other end this long after sending, ping it; this long after that, hang up.
@@ -39,6 +39,8 @@ const STEADY_AFTER: Duration = Duration::from_secs(10);
 const QUEUED_MESSAGES_MAX: usize = 1024;
 const UNSENT_BYTES_MAX: usize = 8 << 20;
 const QUEUED_EVENTS_MAX: usize = 64;
+/// Nothing rides on a longer message, which might then pass a broker's limit.
+const RIDDEN_BYTES_MAX: usize = 512 << 10;
 
 /// What happened on the link.
 #[derive(Debug)]
@@ -64,11 +66,16 @@ pub struct Link {
 impl Link {
     /// Starts connecting, with the gateway's name as the client id.
     pub fn start(url: BrokerUrl, gateway: GatewayId) -> Self {
+        Self::start_with(url, gateway, None)
+    }
+
+    /// Commands and their replies go straight through the port, ahead of whatever else is queued.
+    pub(crate) fn start_with(url: BrokerUrl, gateway: GatewayId, commands: Option<Port>) -> Self {
         let (outgoing, queued) = mpsc::channel(QUEUED_MESSAGES_MAX);
         let (reports, events) = mpsc::channel(QUEUED_EVENTS_MAX);
         let traffic = Arc::default();
         let options = ClientOptions { url, client_id: gateway.to_string(), persistent: false, version: None };
-        let task = Task { options, gateway, queued, reports, traffic: Arc::clone(&traffic) };
+        let task = Task { options, gateway, queued, reports, commands, traffic: Arc::clone(&traffic) };
         Self { outgoing, events, traffic, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
     }
 
@@ -102,6 +109,7 @@ struct Task {
     gateway: GatewayId,
     queued: mpsc::Receiver<(Channel, Vec<u8>)>,
     reports: mpsc::Sender<LinkEvent>,
+    commands: Option<Port>,
     traffic: Arc<[AtomicU64; 2]>,
 }
 
@@ -134,7 +142,10 @@ impl Task {
             while let Some(packet) = client.next_packet()? {
                 watchdog.heard();
                 let event = match packet {
-                    Packet::SubscribeAck(_) => LinkEvent::Up,
+                    Packet::SubscribeAck(_) => {
+                        self.commands.iter().for_each(Port::connected);
+                        LinkEvent::Up
+                    }
                     Packet::Publish(publish) => match topic::parse(&publish.topic) {
                         Some((_, Channel::Receipt)) => match Receipt::decode(&publish.payload) {
                             Ok(receipt) => {
@@ -147,6 +158,10 @@ impl Task {
                             }
                             Err(_) => continue,
                         },
+                        Some((_, Channel::Command)) => {
+                            self.commands.iter().for_each(|port| port.offer(&publish.payload));
+                            continue;
+                        }
                         Some((_, channel)) => LinkEvent::Message(channel, publish.payload.to_vec()),
                         None => continue,
                     },
@@ -161,10 +176,18 @@ impl Task {
             let alarm = watchdog.alarm();
             tokio::select! {
                 biased;
+                Some(reply) = next_reply(&mut self.commands) => if client.unsent_bytes() < 2 * UNSENT_BYTES_MAX {
+                    let publish = gapless_mqtt::publish(Channel::Reply.of(&self.gateway).into(), reply.into(), None);
+                    client.queue(Packet::Publish(publish.into()))?;
+                },
                 moved = client.exchange(true) => moved?,
                 Some((channel, payload)) = self.queued.recv() => if client.unsent_bytes() < UNSENT_BYTES_MAX {
                     watchdog.sent(channel);
-                    let publish = gapless_mqtt::publish(channel.of(&self.gateway).into(), payload.into(), None);
+                    let has_room = payload.len() < RIDDEN_BYTES_MAX && channel != Channel::Answer;
+                    let rider = self.commands.as_ref().filter(|_| has_room).and_then(Port::take_rider);
+                    let mut publish = gapless_mqtt::publish(channel.of(&self.gateway).into(), payload.into(), None);
+                    publish.properties =
+                        rider.map(|rider| PublishProperties { correlation_data: Some(rider), ..Default::default() });
                     client.queue(Packet::Publish(publish.into()))?;
                 },
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
@@ -174,6 +197,10 @@ impl Task {
             }
         }
     }
+}
+
+async fn next_reply(commands: &mut Option<Port>) -> Option<Vec<u8>> {
+    commands.as_mut()?.replies.recv().await
 }
 
 /// Notices a link that takes batches and gives nothing back.

@@ -3,6 +3,7 @@
 //! `bench [AREA|CASE...]` runs only those. `READINGS` sets the size of a run.
 
 mod bare;
+mod commands;
 mod edge;
 mod export;
 mod filled;
@@ -37,5 +38,6 @@ async fn main() -> anyhow::Result<()> {
     edge::run(&choice, readings, &mut report).await?;
     proof::run(&choice, readings, &mut report).await?;
     export::run(&choice, readings, &mut report).await?;
+    commands::run(&choice, readings, &mut report).await?;
     report.finish()
 }

@@ -53,7 +53,9 @@ async fn pipeline_runs_with_no_right_to_create() {
     let refused = pipeline.run(&["bridge", "--mqtt", "0", "--topic", "another"]).exited(2).stderr;
     assert!(refused.contains("cannot make the topic another"), "{refused}");
 
-    cqlsh(&["-k", name, "-f", root().join("lib/store/migrations/cql/1.cql").to_str().unwrap()]).exited(0);
+    for migration in ["1.cql", "2.cql"] {
+        cqlsh(&["-k", name, "-f", root().join("lib/store/migrations/cql").join(migration).to_str().unwrap()]).exited(0);
+    }
     let (_processes, load) = (pipeline.start(&[]).await, Load { devices: 4, readings: 200 });
     publish(&pipeline.url(), load.messages()).await;
     pipeline.assert_holds(load).await;

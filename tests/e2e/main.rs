@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod brokers;
+mod commands;
 mod crashes;
 mod drills;
 mod export;

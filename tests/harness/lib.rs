@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmarks share: real processes, real servers, and a pipeline made of them.
 
+pub mod commands;
 mod console;
 mod gateway;
 mod load;

@@ -23,6 +23,7 @@ pub const DISK_DAYS_MIN: f64 = 14.0;
 /// An alert whose devices keep changing is posted no more often than this.
 const CHANGES_APART: Duration = Duration::from_secs(60);
 const LISTED_MAX: usize = 100;
+const DEAD_COMMAND_ALARMS_FOR: Duration = Duration::from_secs(3600);
 const NAMED_MAX: usize = 3;
 
 /// What an alert is about.
@@ -45,10 +46,12 @@ pub enum AlertKind {
     Mismatch,
     /// Standalone's disk will be full within two weeks.
     DiskFilling,
+    /// Within the hour, a command was sent and never answered.
+    DeadCommand,
 }
 
 impl AlertKind {
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Gap,
         Self::LowCompleteness,
         Self::GatewaySilent,
@@ -57,6 +60,7 @@ impl AlertKind {
         Self::SpoolFilling,
         Self::Mismatch,
         Self::DiskFilling,
+        Self::DeadCommand,
     ];
 }
 
@@ -159,6 +163,20 @@ impl Signs<'_> {
         }
         alerts
     }
+}
+
+/// The alert for the dispatchers' newest entry in their journal, while that is recent.
+pub(super) fn dead_command(entry: &str, now: Timestamp) -> Option<Alert> {
+    let (at, summary) = entry.split_once(' ')?;
+    let alert = Alert {
+        alert: AlertKind::DeadCommand,
+        gateway: None,
+        since: now,
+        devices: 0,
+        members: Default::default(),
+        summary: summary.into(),
+    };
+    (now.since(at.parse().ok()?) < DEAD_COMMAND_ALARMS_FOR).then_some(alert)
 }
 
 fn stuck(trend: &Trend, place: &str) -> Option<(AlertKind, String)> {

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use gapless_model::{GatewayId, Timestamp};
-use gapless_store::{GatewayState, Mark, Store};
+use gapless_store::{DEAD_COMMANDS, GatewayState, Mark, Store};
 
 use super::{
     Alert, Audit, Queue, Stage, StageName, Webhook,
-    alerts::{Alerts, Signs},
+    alerts::{Alerts, Signs, dead_command},
     gauges,
     stages::{Sample, Trend},
 };
@@ -37,6 +37,7 @@ struct Watcher {
     gateways: Vec<(GatewayState, bool)>,
     spools: BTreeMap<GatewayId, Trend>,
     kafka: Trend,
+    last_dead_command: Option<String>,
     /// Since when each partition that has never had a mark has been seen to hold records.
     unmarked: BTreeMap<(String, i32), Timestamp>,
 }
@@ -69,7 +70,8 @@ pub(super) async fn run(audit: Arc<Audit>, queue: Option<Arc<dyn Queue>>, webhoo
                 mismatches: audit.reconciler.mismatches(),
                 disk_days_left: *audit.disk_days_left.read(),
             };
-            for change in alerts.handle(signs.alerts(now), now) {
+            let dead = watcher.last_dead_command.as_deref().and_then(|entry| dead_command(entry, now));
+            for change in alerts.handle(signs.alerts(now).into_iter().chain(dead).collect(), now) {
                 posts.iter().for_each(|posts| posts.send(&change));
             }
             let watch = Watch { gateways: gateways.clone(), stages, alerts: alerts.firing() };
@@ -84,6 +86,7 @@ impl Watcher {
     async fn read(&mut self, store: &dyn Store) -> gapless_store::Result<()> {
         // The marks first, so that no heartbeat which they cover is missed.
         self.marks = store.marks().await?;
+        self.last_dead_command = store.journal(DEAD_COMMANDS, Timestamp::MAX, 1).await?.pop();
         let as_of = complete_to(&self.marks);
         self.gateways =
             store.gateways().await?.into_iter().map(|state| (state.clone(), !is_silent(&state, as_of))).collect();

@@ -24,6 +24,11 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     intake.pass_answers_to(Arc::new(KafkaDownlink::new(&kafka)?));
     let following = follow_downlink(&kafka, intake.downlink());
     let Some(_following) = stop.run_until_cancelled(following).await.transpose()? else { return Ok(()) };
+    if config.commands.is_enabled()? {
+        let signals = stop.run_until_cancelled(crate::commanding::signals(&kafka));
+        let Some(signals) = signals.await.transpose()? else { return Ok(()) };
+        intake.pass_replies(signals);
+    }
     tokio::select! {
         drained = intake.run(sink.clone(), stop) => drained,
         fatal = sink.watch() => Err(fatal.into()),

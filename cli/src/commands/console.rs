@@ -52,17 +52,19 @@ impl Queue for Topics {
 pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let (kafka, scylla) = (args.kafka.settings(config)?, args.scylla.settings(config)?);
     kafka.check()?;
+    config.commands.settings()?;
     let replayer =
         Replayer { decoder: Arc::new(args.decoding.decoder(config)?), is_configured: args.decoding.is_given(config) };
     let stop = args.service.start(config, 8080)?;
     let prepared = console::prepare(config)?;
     let serving = async {
         let store = retry::when("store", StoreError::is_passing, || CqlStore::create(&scylla, &config.store)).await?;
+        let desk = config.commands.on_kafka(Arc::new(store.clone()), &kafka).await?;
         let store: Arc<dyn Store> = Arc::new(store);
         let topics = Topics { extents: Extents::new(&kafka)?, group: args.group.unwrap_or(kafka.group.clone()) };
         let (downlink, stores) = (Arc::new(KafkaDownlink::new(&kafka)?), [store.clone(), store]);
-        let audit =
-            prepared.start(config, Wiring { stores, file: None, replayer, downlink, queue: Some(Arc::new(topics)) });
+        let audit = prepared
+            .start(config, Wiring { stores, file: None, replayer, downlink, queue: Some(Arc::new(topics)), desk });
         gapless_kafka::ensure_topics(&kafka).await?;
         let _following = follow_downlink(&kafka, audit.reconciler.answers()).await?;
         health::works("process");

@@ -3,6 +3,7 @@
 mod backup;
 #[cfg(feature = "cluster")]
 mod bridge;
+mod command;
 #[cfg(feature = "cluster")]
 mod console;
 #[cfg(feature = "cluster")]
@@ -11,6 +12,8 @@ mod credentials;
 mod decode;
 mod delete;
 mod devices;
+#[cfg(feature = "cluster")]
+mod dispatcher;
 mod export;
 mod flaky_link;
 mod gaps;
@@ -43,6 +46,12 @@ pub(crate) enum Command {
     Gaps(gaps::Args),
     /// Compare the store with the gateways and heal it, or compare it with a logger's file
     Reconcile(reconcile::Args),
+    /// Send commands to devices, and see what became of them
+    #[command(name = "command")]
+    Commanding(command::Args),
+    /// Send commands to gateways and devices; start more to share the work
+    #[cfg(feature = "cluster")]
+    Dispatcher(dispatcher::Args),
     /// Print a device's readings in time order
     Query(query::Args),
     /// List the devices, each with its latest reading
@@ -88,6 +97,9 @@ impl Command {
             Self::Console(args) => console::run(args, &config).await?,
             Self::Gaps(args) => return gaps::run(args, &config, json).await,
             Self::Reconcile(args) => return reconcile::run(args, &config, json).await,
+            Self::Commanding(args) => return command::run(args, &config, json).await,
+            #[cfg(feature = "cluster")]
+            Self::Dispatcher(args) => dispatcher::run(args, &config).await?,
             Self::Query(args) => query::run(args, &config, json).await?,
             Self::Devices(args) => devices::run(args, &config, json).await?,
             Self::Gateways(args) => gateways::run(args, &config, json).await?,

@@ -36,9 +36,17 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let store = SqliteStore::create(&directory, &config.store)?;
     let stores: [Arc<dyn Store>; 2] = [Arc::new(store.with_own_reader()?), Arc::new(store.with_own_reader()?)];
     let replayer = Replayer { decoder: intake.decoder(), is_configured: true };
+    let desk = config.commands.standalone(&store, &mut intake, &stop).await?;
     let audit = prepared.start(
         config,
-        Wiring { stores, file: Some(store.with_own_reader()?), replayer, downlink: intake.downlink(), queue: None },
+        Wiring {
+            stores,
+            file: Some(store.with_own_reader()?),
+            replayer,
+            downlink: intake.downlink(),
+            queue: None,
+            desk,
+        },
     );
     intake.pass_answers_to(audit.reconciler.answers());
     tokio::spawn(crate::upkeep::run(store.with_own_reader()?, audit));

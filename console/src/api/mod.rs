@@ -1,6 +1,7 @@
 //! The routes under `/api/v1`. Each one's annotation is both its route and its part of the OpenAPI description.
 //! Every route needs a caller who may read; one that changes something also checks the role itself.
 
+mod commands;
 mod corrections;
 mod devices;
 mod files;
@@ -54,6 +55,7 @@ pub(crate) fn routes(console: Arc<Console>) -> Router {
         reconciliations::routes(),
         files::routes(),
         corrections::routes(),
+        commands::routes(),
     ];
     let guarded = parts.into_iter().fold(Routes::new(), Routes::merge);
     let guarded = guarded.route_layer(from_extractor_with_state::<Caller, _>(console.clone()));

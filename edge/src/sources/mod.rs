@@ -7,7 +7,7 @@ pub mod mqtt;
 #[cfg(feature = "opcua")]
 pub mod opcua;
 pub mod post;
-mod settings;
+pub(crate) mod settings;
 pub mod stdin;
 
 use std::sync::Arc;

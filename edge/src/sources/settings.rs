@@ -13,7 +13,7 @@ pub(super) fn second() -> Duration {
     Duration::from_secs(1)
 }
 
-pub(super) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+pub(crate) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let period = humantime::parse_duration(&String::deserialize(deserializer)?).ok();
     period
         .filter(|period| PERIODS.contains(period))

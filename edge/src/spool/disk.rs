@@ -1,4 +1,4 @@
-//! The few things that the spool asks of a disk, so that a test can be one and lose power.
+//! The real disk.
 
 use std::{
     collections::VecDeque,
@@ -8,23 +8,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const OPEN_FILES_MAX: usize = 6;
+pub use gapless_model::Disk;
 
-/// A flat folder of files. Nothing is durable until it is synced.
-pub trait Disk: Send {
-    /// Each file's name and length.
-    fn list(&mut self) -> io::Result<Vec<(String, u64)>>;
-    /// Fills the buffer, or fails with [`io::ErrorKind::UnexpectedEof`].
-    fn read(&mut self, name: &str, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
-    /// Writes, making the file if need be. A failure may leave a part written.
-    fn write(&mut self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()>;
-    /// Makes the file's bytes and its name durable. After a failure, what was unsynced may be gone for good.
-    fn sync(&mut self, name: &str) -> io::Result<()>;
-    /// Shortens a file.
-    fn truncate(&mut self, name: &str, length: u64) -> io::Result<()>;
-    /// Removes a file.
-    fn remove(&mut self, name: &str) -> io::Result<()>;
-}
+const OPEN_FILES_MAX: usize = 6;
 
 /// A real folder, locked against other processes for as long as this lives.
 pub struct Folder {

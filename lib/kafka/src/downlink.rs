@@ -30,13 +30,15 @@ const WRITING: [(&str, &str); 5] = [
     ("linger.ms", "1"),
 ];
 
-/// Writes the downlink topic.
+/// Writes the downlink topic, or another whose records may be lost.
 pub struct KafkaDownlink {
     producer: ThreadedProducer<Drops>,
     topic: String,
+    partition: fn(&Downward) -> Option<u16>,
 }
 
-struct Drops;
+/// Counts a drop.
+struct Drops(fn());
 
 impl ClientContext for Drops {}
 
@@ -45,7 +47,7 @@ impl ProducerContext for Drops {
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
         if result.is_err() {
-            count_drop();
+            self.0();
         }
     }
 }
@@ -57,9 +59,18 @@ fn count_drop() {
 impl KafkaDownlink {
     /// Connects in the background.
     pub fn new(settings: &KafkaSettings) -> Result<Self, Error> {
+        Self::to(settings, settings.downlink_topic(), |_| Some(PARTITION as u16), count_drop)
+    }
+
+    pub(crate) fn to(
+        settings: &KafkaSettings,
+        topic: String,
+        partition: fn(&Downward) -> Option<u16>,
+        count_drop: fn(),
+    ) -> Result<Self, Error> {
         let mut config = settings.client_config()?;
         config.extend(WRITING.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        Ok(Self { producer: config.create_with_context(Drops)?, topic: settings.downlink_topic() })
+        Ok(Self { producer: config.create_with_context(Drops(count_drop))?, topic, partition })
     }
 
     /// Gives what is queued a moment to leave.
@@ -69,11 +80,18 @@ impl KafkaDownlink {
 }
 
 impl Downlink for KafkaDownlink {
-    fn offer(&self, Downward { topic, payload }: Downward) {
-        if self.producer.send(BaseRecord::to(&self.topic).partition(PARTITION).key(&topic).payload(&payload)).is_err() {
-            count_drop();
+    fn offer(&self, message: Downward) {
+        let record = BaseRecord::to(&self.topic).key(&message.topic).payload(&message.payload);
+        if (self.partition)(&message).is_none_or(|number| self.producer.send(record.partition(number.into())).is_err())
+        {
+            self.producer.context().0();
         }
     }
+}
+
+pub(crate) fn downward(record: &impl Message) -> Downward {
+    let topic = String::from_utf8_lossy(record.key().unwrap_or_default()).into();
+    Downward { topic, payload: record.payload().unwrap_or_default().into() }
 }
 
 /// Offers `onward` every message that is written from the time this returns, until the guard is dropped.
@@ -93,10 +111,7 @@ pub async fn follow_downlink(settings: &KafkaSettings, onward: Arc<dyn Downlink>
     std::thread::spawn(move || {
         while !stop.is_cancelled() {
             match consumer.poll(POLL) {
-                Some(Ok(record)) => onward.offer(Downward {
-                    topic: String::from_utf8_lossy(record.key().unwrap_or_default()).into(),
-                    payload: record.payload().unwrap_or_default().into(),
-                }),
+                Some(Ok(record)) => onward.offer(downward(&record)),
                 Some(Err(error)) => crate::group::report(&error),
                 None => {}
             }

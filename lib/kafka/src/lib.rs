@@ -10,6 +10,7 @@ mod records;
 mod registry;
 mod security;
 mod settings;
+mod signals;
 mod sink;
 mod topics;
 
@@ -23,6 +24,7 @@ pub use partition::Partition;
 pub use records::{Fetched, Records};
 pub use registry::RegistryUrl;
 pub use settings::KafkaSettings;
+pub use signals::{follow_signals, write_signals};
 pub use sink::KafkaSink;
 pub use topics::ensure_topics;
 

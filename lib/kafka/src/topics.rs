@@ -43,6 +43,13 @@ pub async fn ensure_topics(settings: &KafkaSettings) -> Result<(), Error> {
     Ok(())
 }
 
+/// As [`ensure_topics`], for a topic whose old records nobody wants.
+pub(crate) async fn ensure_short_lived(settings: &KafkaSettings, topic: String, partitions: u16) -> Result<(), Error> {
+    let admin: Arc<Admin> = Arc::new(settings.client_config()?.create()?);
+    let wanted = Wanted { topic, partitions, settings: &SHORT_LIVED };
+    gapless_service::retry::when("kafka", Error::is_passing, || ensure(&admin, settings, &wanted)).await
+}
+
 async fn ensure(admin: &Arc<Admin>, settings: &KafkaSettings, wanted: &Wanted) -> Result<(), Error> {
     let topic = &wanted.topic;
     let (mut fault, brokers) = look_up(admin, settings, topic).await?;

@@ -1,6 +1,7 @@
 //! The reading, its identity, and the traits between parts. Nothing here does I/O.
 
 mod columns;
+mod disk;
 mod gateway;
 mod id;
 mod json;
@@ -10,6 +11,7 @@ mod sink;
 mod time;
 mod value;
 
+pub use disk::Disk;
 pub use gateway::{Downlink, Downward, Report};
 pub use id::{DeviceId, Digest, EventId, GatewayId, QuarantineId};
 pub use quarantine::{Action, Arrival, Message, PAYLOAD_BYTES_MAX, Quarantined, Reason, Refusal};

@@ -31,12 +31,16 @@ pub enum ConfigError {
     },
 }
 
-/// Reads the file, in UTF-8 or in UTF-16 with a byte-order mark.
+/// Reads a file in UTF-8, or in UTF-16 with a byte-order mark.
+pub fn read_text(path: &Path) -> std::io::Result<String> {
+    let (file, mut text) = (std::fs::File::open(path)?, String::new());
+    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file).read_to_string(&mut text)?;
+    Ok(text)
+}
+
+/// Reads the file, as [`read_text`] does.
 pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
-    let mut text = String::new();
-    std::fs::File::open(path)
-        .and_then(|file| encoding_rs_io::DecodeReaderBytes::new(file).read_to_string(&mut text))
-        .map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
+    let text = read_text(path).map_err(|cause| ConfigError::Unreadable { path: path.into(), cause })?;
     toml::from_str(&text).map_err(|error| ConfigError::Invalid {
         path: path.into(),
         line: 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count(),

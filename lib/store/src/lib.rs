@@ -4,6 +4,7 @@
 
 mod audits;
 mod changes;
+mod commands;
 mod corrections;
 #[cfg(feature = "cql")]
 pub mod cql;
@@ -23,6 +24,7 @@ use gapless_wire::{Loss, Stream};
 
 pub use audits::{Audits, HourRow, Hours, Mark, seal, unseal};
 pub use changes::{Arrived, Between, Changes, Cursor, HOUR};
+pub use commands::{COMMANDS_KEPT_FOR, CommandLog, DEAD_COMMANDS, Logged};
 pub use corrections::{CORRECTIONS_FRESH_FOR, Correction, Corrections, Corrects, Retirement, Retraction};
 pub use gateways::{GatewayLine, GatewayState};
 pub use keys::{KeyRun, Progress, Window};

@@ -41,6 +41,16 @@ pub enum Kind {
     Answer = 7,
     /// One of the audit's records in the store.
     Audit = 8,
+    /// Commands for a gateway.
+    Commands = 16,
+    /// What became of them.
+    CommandReply = 17,
+    /// A page of a gateway's memory of commands.
+    CommandMemory = 18,
+    /// An entry of the centre's log of commands.
+    CommandEntry = 19,
+    /// Steps in a command's life.
+    CommandSteps = 20,
 }
 
 /// Wraps a value.

@@ -18,6 +18,10 @@ pub enum Channel {
     Question,
     /// An [`Answer`](crate::Answer), to the centre.
     Answer,
+    /// A command or a ping, to a gateway or a plain device.
+    Command,
+    /// What became of commands, to the centre.
+    Reply,
 }
 
 impl Channel {
@@ -29,6 +33,8 @@ impl Channel {
             Self::Receipt => format!("gapless/downlink/{gateway}/receipt"),
             Self::Question => format!("gapless/downlink/{gateway}/question"),
             Self::Answer => format!("gapless/uplink/{gateway}/answer"),
+            Self::Command => format!("gapless/downlink/{gateway}/command"),
+            Self::Reply => format!("gapless/uplink/{gateway}/reply"),
         }
     }
 }
@@ -48,6 +54,8 @@ pub fn parse(topic: &str) -> Option<(GatewayId, Channel)> {
         ("downlink", "receipt") => Channel::Receipt,
         ("downlink", "question") => Channel::Question,
         ("uplink", "answer") => Channel::Answer,
+        ("downlink", "command") => Channel::Command,
+        ("uplink", "reply") => Channel::Reply,
         _ => return None,
     };
     Some((gateway(name).ok()?, channel))
@@ -59,4 +67,14 @@ pub fn gateway(name: &str) -> Result<GatewayId, Refusal> {
         return Err(Refusal::malformed(format!("{name:?} cannot name a gateway: it must be a word without /, + or #")));
     }
     name.parse()
+}
+
+/// A topic with the name of one bridge after it, as it is written between the bridges and the dispatchers.
+pub fn via(topic: &str, bridge: &str) -> String {
+    format!("{topic}#{bridge}")
+}
+
+/// The topic, and the bridge if [`via`] has added one.
+pub fn split_via(topic: &str) -> (&str, Option<&str>) {
+    topic.split_once('#').map_or((topic, None), |(topic, bridge)| (topic, Some(bridge)))
 }

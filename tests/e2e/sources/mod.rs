@@ -54,7 +54,7 @@ fn agent(pipeline: &Pipeline, subcommand: &str) -> Command {
 }
 
 /// Starts a server of `tests/clients`.
-fn python(script: &str, arguments: &[&str]) -> Process {
+pub(crate) fn python(script: &str, arguments: &[&str]) -> Process {
     let mut command = Command::new(tool("python/bin/python"));
     command.arg(root().join("tests/clients").join(script)).args(arguments);
     Process::start(command, 0)

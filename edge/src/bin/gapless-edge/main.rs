@@ -1,5 +1,6 @@
 //! The `gapless-edge` command.
 
+mod commands;
 mod config;
 mod records;
 mod run;

@@ -82,6 +82,7 @@ impl Args {
                 bytes_per_second: self.backfill_bytes.or(config.backfill.bytes_per_second),
                 window: self.backfill_window.or(config.backfill.window),
             },
+            commands: crate::commands::prepare(config)?,
         })
     }
 }

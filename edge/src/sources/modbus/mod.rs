@@ -4,6 +4,7 @@
 
 mod blocks;
 mod point;
+mod write;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -50,6 +51,8 @@ pub struct Settings {
     gap: u16,
     registers_max: Option<u16>,
     values: BTreeMap<CompactString, Point>,
+    #[serde(default)]
+    writable: BTreeMap<CompactString, write::Bounds>,
 }
 
 enum Fault {

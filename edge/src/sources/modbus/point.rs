@@ -146,6 +146,35 @@ impl Point {
         if self.is_scaled() { self.scaled(whole as f64) } else { Value::Integer(whole) }
     }
 
+    pub(super) fn is_writable(&self) -> bool {
+        matches!(self.table, Table::Coil | Table::Holding) && self.bit.is_none()
+    }
+
+    /// The registers that read as this number. An integer type is never rounded into.
+    pub(super) fn words(&self, number: &serde_json::Number) -> Result<Vec<u16>, &'static str> {
+        let raw = (number.as_f64().unwrap_or(f64::NAN) - self.offset) / self.scale;
+        let exact = number.as_i128().filter(|_| !self.is_scaled());
+        let whole = exact.or(((raw - raw.round()).abs() < 1e-6).then_some(raw.round() as i128));
+        let whole = || whole.ok_or("it lies between two of the register's steps");
+        let bits = match self.kind {
+            Kind::U16 => u16::try_from(whole()?).ok().map(u64::from),
+            Kind::I16 => i16::try_from(whole()?).ok().map(|whole| whole as u64),
+            Kind::U32 => u32::try_from(whole()?).ok().map(u64::from),
+            Kind::I32 => i32::try_from(whole()?).ok().map(|whole| whole as u64),
+            Kind::U64 => u64::try_from(whole()?).ok(),
+            Kind::I64 => i64::try_from(whole()?).ok().map(|whole| whole as u64),
+            Kind::F32 => (raw as f32).is_finite().then(|| (raw as f32).to_bits().into()),
+            Kind::F64 => raw.is_finite().then(|| raw.to_bits()),
+        };
+        let bits = bits.ok_or("it does not fit the register's type")?;
+        let ordered = |word: u16| if self.byte_order == Some(Order::LowFirst) { word.swap_bytes() } else { word };
+        let mut words: Vec<_> = (0..self.length()).map(|place| ordered((bits >> (16 * place)) as u16)).collect();
+        if self.word_order != Some(Order::LowFirst) {
+            words.reverse();
+        }
+        Ok(words)
+    }
+
     fn is_scaled(&self) -> bool {
         (self.scale, self.offset) != (1.0, 0.0)
     }
@@ -187,7 +216,20 @@ mod tests {
             ("type = 'u32', bit = 17", &[2, 0], "true"),
         ];
         for (keys, words, expected) in cases {
-            assert_eq!(point(&format!("holding = 0, {keys}")).unwrap().value(words).to_string(), expected, "{keys}");
+            let point = point(&format!("holding = 0, {keys}")).unwrap();
+            assert_eq!(point.value(words).to_string(), expected, "{keys}");
+            if let Ok(number) = expected.parse() {
+                assert_eq!(point.words(&number).as_deref(), Ok(words), "{keys}");
+            }
+        }
+    }
+
+    #[test]
+    fn number_that_the_registers_cannot_hold_is_never_rounded_or_wrapped() {
+        let cases =
+            [("type = 'u16'", "-1"), ("type = 'i16'", "32768"), ("scale = 0.1", "0.25"), ("type = 'f32'", "1e39")];
+        for (keys, number) in cases {
+            assert!(point(&format!("holding = 0, {keys}")).unwrap().words(&number.parse().unwrap()).is_err(), "{keys}");
         }
     }
 

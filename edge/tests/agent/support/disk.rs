@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use gapless_edge::Disk;
+use gapless_model::Disk;
 use parking_lot::{Mutex, MutexGuard};
 
 const SECTOR_BYTES: usize = 128;

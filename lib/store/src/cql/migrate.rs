@@ -11,7 +11,7 @@ use tracing::{info, warn};
 use super::{Cql, each_row};
 use crate::{Result, StoreError, StoreSettings};
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/cql/1.cql")];
+const MIGRATIONS: [&str; 2] = [include_str!("../../migrations/cql/1.cql"), include_str!("../../migrations/cql/2.cql")];
 const REPLICAS: usize = 3;
 
 pub(super) async fn migrate(cql: &Cql, nodes_named: usize, settings: &StoreSettings) -> Result<()> {

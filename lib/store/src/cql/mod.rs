@@ -4,6 +4,7 @@
 mod audits;
 mod batching;
 mod changes;
+mod commands;
 mod corrections;
 mod gateways;
 mod migrate;

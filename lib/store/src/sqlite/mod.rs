@@ -4,6 +4,7 @@
 //! - A reader takes a short transaction for each page, so it never holds up the write-ahead log.
 
 mod audits;
+mod commands;
 mod corrections;
 mod gateways;
 mod reads;
@@ -26,7 +27,8 @@ pub use self::upkeep::Space;
 use crate::{Layout, Result, StoreError, StoreSettings};
 
 const FILE: &str = "gapless.db";
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/sqlite/1.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("../../migrations/sqlite/1.sql"), include_str!("../../migrations/sqlite/2.sql")];
 const BUSY_WAIT: Duration = Duration::from_secs(30);
 const DEVICE_IDS_MAX: usize = 1_000_000;
 

@@ -1,0 +1,48 @@
+//! `gapless dispatcher`
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use gapless_dispatcher::{SHARDS, Service};
+use gapless_kafka::{KafkaDownlink, follow_signals};
+use gapless_service::{health, retry};
+use gapless_store::cql::CqlStore;
+
+use crate::{
+    cluster::{KafkaArgs, ScyllaArgs},
+    config::Config,
+    service::ServiceArgs,
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    kafka: KafkaArgs,
+    /// The consumers' group; the dispatchers' is this followed by .dispatchers [default: gapless]
+    #[arg(long, env = "GAPLESS_GROUP", value_name = "NAME")]
+    group: Option<String>,
+    #[command(flatten)]
+    scylla: ScyllaArgs,
+    #[command(flatten)]
+    service: ServiceArgs,
+}
+
+pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
+    let settings = config.commands.settings()?.context("commands are off; set `commands.enabled = true`")?;
+    let (mut kafka, scylla) = (args.kafka.settings(config)?, args.scylla.settings(config)?);
+    kafka.group = args.group.unwrap_or(kafka.group);
+    let downlink = Arc::new(KafkaDownlink::new(&kafka)?);
+    let stop = args.service.start(config, 8084)?;
+    // A keyspace that is missing or out of date is waited for too, since another process makes it.
+    let connecting = retry::forever("store", || CqlStore::open(&scylla, &config.store));
+    let Some(store) = stop.run_until_cancelled(connecting).await else { return Ok(()) };
+    health::starting("group");
+    health::works("process");
+    let ((signals, inbox), (shards, held)) = (gapless_dispatcher::inbox(), tokio::sync::watch::channel([].into()));
+    let service = Service { store: Arc::new(store), settings, downlink: downlink.clone() };
+    let serving = tokio::spawn(service.run(inbox, held, stop.clone()));
+    follow_signals(&kafka, SHARDS, shards, signals, stop).await?;
+    serving.await?;
+    downlink.flush().await;
+    Ok(())
+}
