@@ -25,6 +25,20 @@ fetch_mosquitto() {
     fi
 }
 
+# With no micromamba, the tests that need these take them from the PATH, or say that they are skipped.
+fetch_kubernetes() {
+    ! command -v micromamba >/dev/null ||
+        micromamba create -q -y -p "$PWD/env" -c conda-forge kubernetes-helm=4.2.0 kubernetes-server=1.34.3 etcd=3.4.16
+}
+
+# Unpacked and not installed, which would start a service. conda-forge's has no promtool.
+fetch_prometheus() {
+    command -v apt-get >/dev/null || return 0
+    apt-get -qq download prometheus 2>/dev/null || { install_packages && apt-get -qq download prometheus; }
+    dpkg-deb --extract prometheus_*.deb .
+    ln -s usr env
+}
+
 fetch_python() {
     need python3 python3
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
@@ -91,7 +105,7 @@ for name in "$@"; do
         python) fetch=fetch_python inputs=("$here/../clients/requirements.txt") ;;
         browser) fetch=fetch_browser inputs=("$here/../browser/requirements.txt") ;;
         javascript) fetch=fetch_javascript inputs=("$here/javascript/package.json") ;;
-        mosquitto | bento | telegraf) fetch=fetch_$name inputs=(/dev/null) ;;
+        mosquitto | bento | telegraf | kubernetes | prometheus) fetch=fetch_$name inputs=(/dev/null) ;;
         *) fail "there is no recipe for $name" ;;
     esac
     recipe=$({ declare -f "$fetch"; cat "${inputs[@]}"; } | cksum)
