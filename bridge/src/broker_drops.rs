@@ -6,7 +6,8 @@ use std::time::Duration;
 use gapless_mqtt::{Client, ClientOptions, Error, Packet, QoS};
 use tracing::{debug, warn};
 
-const TOPIC: &str = "$SYS/broker/publish/messages/dropped";
+/// Where Mosquitto gives the count.
+pub const TOPIC: &str = "$SYS/broker/publish/messages/dropped";
 const PAUSE: Duration = Duration::from_secs(5);
 
 /// Runs until the broker refuses the subscription, or for ever.

@@ -9,6 +9,7 @@ mod listener;
 mod refused;
 mod session;
 mod sessions;
+mod shards;
 mod subscriber;
 mod switchboard;
 mod uplink;
@@ -19,8 +20,10 @@ use std::sync::Arc;
 use gapless_decode::Decoder;
 use gapless_model::Sink;
 
+pub use broker_drops::TOPIC as DROPPED_TOPIC;
 pub use listener::listen;
 pub use refused::decode_again;
+pub use shards::{Shard, Shards};
 pub use subscriber::{filters, subscribe};
 pub use switchboard::Switchboard;
 pub use uplink::{Gateways, unpack};

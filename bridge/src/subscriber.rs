@@ -47,11 +47,22 @@ pub fn filters(mut filters: Vec<String>, decoder: &Decoder) -> Result<Vec<String
 pub async fn subscribe(options: ClientOptions, mut filters: Vec<String>, onward: Onward, stop: CancellationToken) {
     filters.extend(onward.gateways.is_some().then(|| UPLINK_FILTER.into()));
     let _watch = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(broker_drops::watch(options.clone())));
-    let mut pauses = Pauses::default();
-    while let Some(connected) = stop.run_until_cancelled(Client::connect(&options)).await {
+    keep(Subscription { options, filters, subscribed: metrics::Gauge::noop() }, onward, stop).await;
+}
+
+/// One session at the broker.
+pub(crate) struct Subscription {
+    pub(crate) options: ClientOptions,
+    pub(crate) filters: Vec<String>,
+    pub(crate) subscribed: metrics::Gauge,
+}
+
+pub(crate) async fn keep(subscription: Subscription, onward: Onward, stop: CancellationToken) {
+    let (options, mut pauses) = (&subscription.options, Pauses::default());
+    while let Some(connected) = stop.run_until_cancelled(Client::connect(options)).await {
         let since = Instant::now();
         let outcome = match connected {
-            Ok(client) => follow(client, &filters, onward.clone(), &stop).await,
+            Ok(client) => follow(client, &subscription, onward.clone(), &stop).await,
             Err(error) => Err(error.into()),
         };
         if let Err(fault) = outcome {
@@ -61,9 +72,15 @@ pub async fn subscribe(options: ClientOptions, mut filters: Vec<String>, onward:
     }
 }
 
-async fn follow(mut client: Client, filters: &[String], onward: Onward, stop: &CancellationToken) -> Result<(), Fault> {
+async fn follow(
+    mut client: Client,
+    subscription: &Subscription,
+    onward: Onward,
+    stop: &CancellationToken,
+) -> Result<(), Fault> {
     let mut inflow = Inflow::new(onward.clone(), GATHERED_BYTES_MAX);
-    if let Err(fault) = take(&mut client, &mut inflow, &onward.decoder, filters, stop).await {
+    if let Err(fault) = take(&mut client, &mut inflow, &onward.decoder, subscription, stop).await {
+        subscription.subscribed.set(0);
         // The broker sends again what was not acknowledged, but not what came at QoS 0.
         drop(client);
         health::fails("broker", &fault);
@@ -79,9 +96,10 @@ async fn take(
     client: &mut Client,
     inflow: &mut Inflow,
     decoder: &Decoder,
-    filters: &[String],
+    subscription: &Subscription,
     stop: &CancellationToken,
 ) -> Result<(), Fault> {
+    let filters = &subscription.filters;
     let subscribed = filter::disjoint(filters);
     client.subscribe(&subscribed, QoS::AtLeastOnce)?;
     if !subscribed.iter().any(|filter| filter == EVERYTHING) {
@@ -120,6 +138,7 @@ async fn take(
                     if ack.status.contains(&SubscribeAckReason::GrantedQos0) {
                         warn!("the broker granted only QoS 0, so it will not send again what we fail to take");
                     }
+                    subscription.subscribed.set(1);
                     health::works("broker");
                 }
                 _ => {}

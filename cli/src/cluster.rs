@@ -19,6 +19,10 @@ pub(crate) struct KafkaArgs {
 }
 
 impl KafkaArgs {
+    pub(crate) fn is_given(&self, config: &Config) -> bool {
+        self.kafka.is_some() || !config.kafka.hosts.is_empty()
+    }
+
     pub(crate) fn settings(self, config: &Config) -> anyhow::Result<KafkaSettings> {
         let file = config.kafka.clone();
         let (hosts, topic) = (self.kafka.unwrap_or(file.hosts), self.topic.unwrap_or(file.topic));
@@ -41,6 +45,10 @@ pub(crate) struct ScyllaArgs {
 }
 
 impl ScyllaArgs {
+    pub(crate) fn is_given(&self, config: &Config) -> bool {
+        self.scylla.is_some() || !config.scylla.hosts.is_empty()
+    }
+
     pub(crate) fn settings(self, config: &Config) -> anyhow::Result<CqlSettings> {
         let mut settings = config.scylla.clone();
         settings.hosts = self.scylla.unwrap_or(settings.hosts);

@@ -45,6 +45,8 @@ pub(crate) struct MqttSettings {
     pub(crate) subscribe: Vec<String>,
     pub(crate) client_id: Option<String>,
     pub(crate) version: Option<Version>,
+    #[serde(rename = "shard")]
+    pub(crate) shards: Vec<gapless_bridge::Shard>,
 }
 
 impl Config {

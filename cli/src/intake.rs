@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use gapless_bridge::{Gateways, Onward, access::Gate};
+use gapless_bridge::{Gateways, Onward, Shards, access::Gate};
 use gapless_decode::Decoder;
 use gapless_model::{Downlink, Sink, Timestamp};
 use gapless_mqtt::{BrokerUrl, ClientOptions};
@@ -35,6 +35,23 @@ impl BrokerArgs {
         let named = if self.subscribe.is_empty() { &config.mqtt.subscribe } else { &self.subscribe };
         gapless_bridge::filters(named.clone(), decoder).map_err(anyhow::Error::msg)
     }
+
+    /// The configuration's shards, if it has any.
+    pub(crate) fn shards(
+        &self,
+        config: &Config,
+        held: Vec<String>,
+        decoder: &Decoder,
+    ) -> anyhow::Result<Option<Shards>> {
+        if config.mqtt.shards.is_empty() && held.is_empty() {
+            return Ok(None);
+        }
+        let shards = Shards::new(config.mqtt.shards.clone(), held, decoder).map_err(anyhow::Error::msg)?;
+        anyhow::ensure!(self.url(config)?.is_some(), "[[mqtt.shard]] needs --broker URL");
+        let is_alone = self.subscribe.is_empty() && config.mqtt.subscribe.is_empty();
+        anyhow::ensure!(is_alone, "with [[mqtt.shard]], every topic filter goes in a shard; leave out --subscribe");
+        Ok(Some(shards))
+    }
 }
 
 #[derive(clap::Args)]
@@ -47,6 +64,9 @@ pub(crate) struct IntakeArgs {
     /// Names the session that the broker keeps for us; each process needs its own [default: gapless-COMMAND]
     #[arg(long, env = "GAPLESS_CLIENT_ID", value_name = "ID")]
     client_id: Option<String>,
+    /// A [[mqtt.shard]] for this process to hold; may be repeated [default: all of them]
+    #[arg(long, env = "GAPLESS_SHARD", value_name = "NAME", value_delimiter = ',')]
+    shard: Vec<String>,
     #[command(flatten)]
     decoding: DecodingArgs,
 }
@@ -57,6 +77,7 @@ pub(crate) struct Intake {
     gateways: Gateways,
     listener: Option<(TcpListener, Gate)>,
     subscription: Option<(ClientOptions, Vec<String>)>,
+    shards: Option<Shards>,
 }
 
 impl IntakeArgs {
@@ -64,6 +85,7 @@ impl IntakeArgs {
     pub(crate) fn prepare(self, config: &Config, command: &str, usual: Option<SocketAddr>) -> anyhow::Result<Intake> {
         let decoder = Arc::new(self.decoding.decoder(config)?);
         let filters = self.broker.filters(config, &decoder)?;
+        let shards = self.broker.shards(config, self.shard, &decoder)?;
         let client_id =
             self.client_id.or(config.mqtt.client_id.clone()).unwrap_or_else(|| format!("gapless-{command}"));
         let options = |url| ClientOptions { url, client_id, persistent: true, version: config.mqtt.version };
@@ -79,7 +101,7 @@ impl IntakeArgs {
             anyhow::Ok((bind(address, "--mqtt")?, gate))
         };
         let listener = address.map(listen).transpose()?;
-        Ok(Intake { decoder, gateways: Gateways::default(), listener, subscription })
+        Ok(Intake { decoder, gateways: Gateways::default(), listener, subscription, shards })
     }
 }
 
@@ -113,7 +135,10 @@ impl Intake {
         }
         if let Some((options, filters)) = self.subscription {
             gapless_service::health::starting("broker");
-            ways.spawn(gapless_bridge::subscribe(options, filters, onward, stop));
+            match self.shards {
+                Some(shards) => ways.spawn(shards.subscribe(options, onward, stop)),
+                None => ways.spawn(gapless_bridge::subscribe(options, filters, onward, stop)),
+            };
         }
         gapless_service::health::works("process");
         ways.join_all().await;

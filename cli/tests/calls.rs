@@ -21,6 +21,9 @@ fn each_mistake_exits_2_and_names_its_cause() -> Result<()> {
         ("acks.toml", "[kafka.properties]\nacks = 1"),
         ("one.toml", "[scylla]\nconsistency = 'one'"),
         ("quote.toml", "[scylla]\npassword = hunter2"),
+        ("shards.toml", "mqtt.shard = [{ name = 'a', subscribe = ['a/#'] }, { name = 'b', subscribe = ['b/#'] }]"),
+        ("overlap.toml", "mqtt.shard = [{ name = 'a', subscribe = ['a/#'] }, { name = 'b', subscribe = ['+/b'] }]"),
+        ("twins.toml", "mqtt.shard = [{ name = 'a', subscribe = ['a/#'] }, { name = 'a', subscribe = ['b/#'] }]"),
         ("local.csv", "time,t\n2026-03-01 12:00,1\n"),
     ] {
         std::fs::write(directory.path().join(name), text)?;
@@ -34,6 +37,11 @@ fn each_mistake_exits_2_and_names_its_cause() -> Result<()> {
         ("gapless query a --data d --from 2026-03-02 --to 2026-03-01", "is after --to"),
         ("gapless standalone --data d --broker ws://user:hunter2@127.0.0.1", "ws:// is not supported"),
         ("gapless standalone --data d --broker 127.0.0.1:1 --subscribe 'a#'", "not a topic filter"),
+        ("gapless standalone --data d --config shards.toml", "needs --broker"),
+        ("gapless standalone --data d --config shards.toml --shard c", "the configuration has [a, b]"),
+        ("gapless standalone --data d --config shards.toml --broker 127.0.0.1:1 --subscribe c", "goes in a shard"),
+        ("gapless standalone --data d --config overlap.toml", "a/# in the shard a overlaps +/b in b"),
+        ("gapless standalone --data d --config twins.toml", "two shards are named"),
         ("gapless decode local.csv", "--timezone"),
         ("gapless decode --topic t --preset thingsboard-device", "device"),
         ("gapless quarantine list --data d --reason bad", "the reasons are malformed"),

@@ -3,6 +3,7 @@
 mod backup;
 #[cfg(feature = "cluster")]
 mod bridge;
+mod completions;
 #[cfg(feature = "cluster")]
 mod console;
 #[cfg(feature = "cluster")]
@@ -11,12 +12,15 @@ mod credentials;
 mod decode;
 mod delete;
 mod devices;
+mod doctor;
 mod export;
 mod flaky_link;
 mod gaps;
 mod gateway;
 mod gateways;
 mod import;
+#[cfg(feature = "cluster")]
+mod migrate;
 mod quarantine;
 mod query;
 mod reconcile;
@@ -74,6 +78,13 @@ pub(crate) enum Command {
     Simulate(simulate::Args),
     /// Pass MQTT through a link that drops out and loses messages, to rehearse on
     FlakyLink(flaky_link::Args),
+    /// Check a configuration and its servers for what would lose data or stop a start
+    Doctor(doctor::Args),
+    /// Make or update the topics, schemas and tables, and exit
+    #[cfg(feature = "cluster")]
+    Migrate(migrate::Args),
+    /// Print a shell's completions
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -100,6 +111,10 @@ impl Command {
             Self::Decode(args) => return decode::run(args, &config).await,
             Self::Import(args) => return import::run(args, &config, json).await,
             Self::Credentials(command) => credentials::run(command, &config, json)?,
+            Self::Doctor(args) => return doctor::run(args, &config, json).await,
+            #[cfg(feature = "cluster")]
+            Self::Migrate(args) => migrate::run(args, &config, json).await?,
+            Self::Completions(args) => completions::run(&args)?,
             Self::FlakyLink(args) => flaky_link::run(args, &config).await?,
             Self::Simulate(args) => simulate::run(args, &config, json).await?,
         }

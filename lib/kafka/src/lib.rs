@@ -11,6 +11,7 @@ mod registry;
 mod security;
 mod settings;
 mod sink;
+mod survey;
 mod topics;
 
 use std::time::Duration;
@@ -24,6 +25,7 @@ pub use records::{Fetched, Records};
 pub use registry::RegistryUrl;
 pub use settings::KafkaSettings;
 pub use sink::KafkaSink;
+pub use survey::{Survey, TopicSurvey, survey};
 pub use topics::ensure_topics;
 
 /// How long one question to a broker may take.

@@ -92,6 +92,16 @@ impl RegistryUrl {
         }
     }
 
+    /// Whether the topic's subject has the schema. It changes nothing.
+    pub async fn has(&self, topic: &str, schema: &str) -> Result<bool, Error> {
+        let (subject, body) = (format!("{topic}-value"), json!({ "schema": schema }).to_string());
+        match self.call(&["subjects", &subject], Some(body)).await? {
+            (200, Answer { id: Some(_), .. }) => Ok(true),
+            (404, Answer { error_code: 40400..40500, .. }) => Ok(false),
+            (status, answer) => Err(self.unavailable(format_args!("HTTP {status} {}", answer.message))),
+        }
+    }
+
     /// `None` only if the registry itself says that it has no such schema. A proxy's 404 is a reason to wait.
     pub(crate) async fn schema(&self, id: u32) -> Result<Option<String>, Error> {
         if i32::try_from(id).is_err() {

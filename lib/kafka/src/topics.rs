@@ -23,7 +23,7 @@ struct Wanted {
     settings: &'static [(&'static str, &'static str)],
 }
 
-type Admin = AdminClient<DefaultClientContext>;
+pub(crate) type Admin = AdminClient<DefaultClientContext>;
 
 /// Returns once the topics exist and can keep the promises. Topics that exist need no right to create.
 pub async fn ensure_topics(settings: &KafkaSettings) -> Result<(), Error> {
@@ -112,7 +112,7 @@ async fn create(admin: &Admin, wanted: &Wanted, replicas: usize) -> Result<(), E
 }
 
 /// A user with no right to read the topic's settings gets none, and goes on unchecked.
-async fn check(admin: &Admin, topic: &str) -> Result<(), Error> {
+pub(crate) async fn check(admin: &Admin, topic: &str) -> Result<(), Error> {
     let options = AdminOptions::new().request_timeout(Some(PATIENCE));
     let described = admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options).await?;
     let setting = |name| described.iter().flatten().find_map(|config| config.get(name)?.value.clone());

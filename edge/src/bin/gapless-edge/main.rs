@@ -6,9 +6,12 @@ mod run;
 mod sources;
 mod status;
 
-use std::{io::ErrorKind, path::PathBuf};
+use std::{
+    io::{ErrorKind, Write},
+    path::PathBuf,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 
@@ -43,6 +46,8 @@ enum Command {
     /// List or retry the records that the centre refused
     #[command(subcommand)]
     Dead(records::Dead),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
 }
 
 /// How a command that ran to its end came out.
@@ -67,14 +72,19 @@ fn main() {
 
 fn execute(cli: Cli) -> anyhow::Result<Outcome> {
     let config = Config::load(cli.config.as_deref())?;
-    let Some(spool) = cli.spool.or(config.spool.path.clone()) else {
-        anyhow::bail!("no spool is named: give --spool DIR, or `path` under [spool] in the configuration");
-    };
+    let unnamed = "no spool is named: give --spool DIR, or `path` under [spool] in the configuration";
+    let spool = cli.spool.or(config.spool.path.clone()).ok_or_else(|| anyhow::anyhow!(unnamed));
     match cli.command {
-        Command::Run(args) => run::run(*args, config, spool),
-        Command::Status => status::show(&spool, cli.json),
-        Command::List(args) => args.run(&spool, cli.json),
-        Command::Dead(command) => command.run(&spool, cli.json),
+        Command::Run(args) => run::run(*args, config, spool?),
+        Command::Status => status::show(&spool?, cli.json),
+        Command::List(args) => args.run(&spool?, cli.json),
+        Command::Dead(command) => command.run(&spool?, cli.json),
+        Command::Completions { shell } => {
+            let mut script = vec![];
+            clap_complete::generate(shell, &mut Cli::command(), "gapless-edge", &mut script);
+            std::io::stdout().write_all(&script)?;
+            Ok(Outcome::Success)
+        }
     }
 }
 

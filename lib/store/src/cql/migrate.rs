@@ -11,7 +11,7 @@ use tracing::{info, warn};
 use super::{Cql, each_row};
 use crate::{Result, StoreError, StoreSettings};
 
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/cql/1.cql")];
+pub(super) const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/cql/1.cql")];
 const REPLICAS: usize = 3;
 
 pub(super) async fn migrate(cql: &Cql, nodes_named: usize, settings: &StoreSettings) -> Result<()> {
@@ -87,11 +87,11 @@ pub(super) async fn require_current(cql: &Cql) -> Result<()> {
     if version(cql).await? == MIGRATIONS.len() {
         return Ok(());
     }
-    let next = "`gapless consumer` makes and migrates it, and --keyspace names another";
+    let next = "`gapless migrate` or a consumer makes and migrates it, and --keyspace names another";
     Err(StoreError::Unusable(format!("the keyspace {} is missing or out of date; {next}", cql.keyspace)))
 }
 
-async fn version(cql: &Cql) -> Result<usize> {
+pub(super) async fn version(cql: &Cql) -> Result<usize> {
     let cluster = cql.session.get_cluster_state();
     if !cluster.get_keyspace(&cql.keyspace).is_some_and(|keyspace| keyspace.tables.contains_key("migrations")) {
         return Ok(0);

@@ -11,6 +11,7 @@ mod reads;
 mod rows;
 mod security;
 mod settings;
+mod survey;
 mod writes;
 
 use std::{sync::Arc, time::Duration};
@@ -30,6 +31,7 @@ use tokio::sync::Semaphore;
 use crate::{Layout, Pages, Result, StoreError, StoreSettings, Window};
 
 pub use settings::CqlSettings;
+pub use survey::{NodeSurvey, Survey, survey};
 
 /// More at once only lengthens the server's queues until they time out.
 const REQUESTS_MAX: usize = 64;

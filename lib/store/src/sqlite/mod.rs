@@ -78,6 +78,11 @@ impl SqliteStore {
         Self::with(path, connection, settings)
     }
 
+    /// Whether the directory has a store's file.
+    pub fn is_in(directory: &Path) -> bool {
+        directory.join(FILE).exists()
+    }
+
     /// Opens a store that exists, which another process may be writing.
     pub fn open(directory: &Path, settings: &StoreSettings) -> Result<Self> {
         let path = directory.join(FILE);
