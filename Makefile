@@ -6,7 +6,7 @@ JAVASCRIPT_TOOLS := $(PYTHON_TOOLS)/../../javascript/node_modules/.bin
 # Runs the second argument on a fresh set of servers at the first argument's offset, and stops them however it ends.
 with_servers = export SERVERS_OFFSET=$(1); $(SERVERS) wipe; trap '$(SERVERS) wipe' EXIT; trap 'exit 130' INT TERM; $(2)
 
-.PHONY: run test test-opcua lint bench servers servers-stop
+.PHONY: run test test-opcua lint bench servers servers-stop dist deb
 
 # With no Kafka and no CQL in it, this build needs only Rust and a C compiler. It has a directory of its own, so that it
 # never replaces a full binary.
@@ -16,7 +16,7 @@ run:
 
 # CQL=HOST:PORT aims the tests at a store of your own, such as a real ScyllaDB.
 test: lint
-	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq
+	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq kubernetes prometheus
 	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored)
 	$(MAKE) test-browser
 
@@ -33,7 +33,7 @@ lint: lint-web
 	rustfmt --check --edition 2024 $(wildcard lib/*/fuzz/fuzz_targets/*.rs)
 	cargo clippy --locked --workspace --all-targets --features gapless-tests/bench -- -D warnings
 	cargo clippy --locked --package gapless --no-default-features -- -D warnings
-	$(PYTHON_TOOLS)/shellcheck .ci/run examples/*.sh tests/servers/*.sh
+	$(PYTHON_TOOLS)/shellcheck .ci/run examples/*.sh tests/servers/*.sh packaging/*.sh packaging/deb/p*
 	$(PYTHON_TOOLS)/ruff check tests/clients
 	$(PYTHON_TOOLS)/ruff format --check tests/clients
 	$(PYTHON_TOOLS)/mypy --config-file tests/clients/pyproject.toml tests/clients
@@ -57,6 +57,19 @@ bench:
 	tests/servers/fetch.sh build-tools kafka cassandra mosquitto bento telegraf chromium browser
 	cargo build --locked --release --features gapless-tests/bench
 	$(call with_servers,20000,target/release/bench $(ONLY))
+
+# PROFILE=dev tries these without the wait. TARGET=aarch64-unknown-linux-gnu makes the package for ARM64.
+PROFILE := release
+BUILT := $(patsubst dev,debug,$(PROFILE))
+
+dist:
+	cargo build --locked --profile $(PROFILE) --package gapless --package gapless-edge
+	packaging/archive.sh target/$(BUILT) target/dist
+
+deb: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER ?= aarch64-linux-gnu-gcc
+deb:
+	cargo build --locked --profile $(PROFILE) --package gapless-edge $(if $(TARGET),--target $(TARGET))
+	packaging/deb.sh target/$(TARGET)/$(BUILT) target/dist $(TARGET)
 
 servers:
 	$(SERVERS) start
