@@ -15,14 +15,14 @@ use crate::{SERVERS, kafka};
 
 /// Publishes without a pause until it is told to finish. Once a reading is acknowledged it is never sent again, so one
 /// that the pipeline loses after that stays lost.
-struct Sender {
+pub(crate) struct Sender {
     finishing: Arc<AtomicBool>,
     task: tokio::task::JoinHandle<Load>,
 }
 
 impl Sender {
-    async fn start(pipeline: &Pipeline) -> Self {
-        let (mut publisher, finishing) = (publisher(&pipeline.url(), 2000).await, Arc::new(AtomicBool::new(false)));
+    pub(crate) async fn start(url: &str) -> Self {
+        let (mut publisher, finishing) = (publisher(url, 2000).await, Arc::new(AtomicBool::new(false)));
         let told = finishing.clone();
         let task = tokio::spawn(async move {
             let mut load = Load { devices: 24, readings: 0 };
@@ -41,7 +41,7 @@ impl Sender {
     }
 
     /// The sender's own list of what was acknowledged.
-    async fn finish(self) -> Load {
+    pub(crate) async fn finish(self) -> Load {
         self.finishing.store(true, Ordering::Relaxed);
         let load = timeout(PATIENCE, self.task).await.unwrap().unwrap();
         assert!(load.readings > 2000, "the faults came under a load of only {} readings", load.readings);
@@ -69,7 +69,7 @@ async fn killing_the_bridge_both_consumers_kafka_and_the_store_loses_and_doubles
     let (pipeline, mut random) = (Pipeline::new(Backend::Cluster), seeded());
     pipeline.configure("kafka.properties.'session.timeout.ms' = 6000");
     let mut processes = [pipeline.intake(&[]).await, pipeline.consumer().await, pipeline.consumer().await];
-    let sender = Sender::start(&pipeline).await;
+    let sender = Sender::start(&pipeline.url()).await;
     for server in ["kafka", "cassandra"] {
         let mut order = [0, 0, 1, 2];
         random.shuffle(&mut order);
@@ -97,24 +97,9 @@ async fn killing_the_bridge_both_consumers_kafka_and_the_store_loses_and_doubles
 async fn killing_standalone_loses_and_doubles_nothing() {
     let (pipeline, mut random) = (Pipeline::new(Backend::Standalone), seeded());
     let mut standalone = pipeline.intake(&[]).await;
-    let sender = Sender::start(&pipeline).await;
+    let sender = Sender::start(&pipeline.url()).await;
     for _ in 0..5 {
         kill_at_work(&mut standalone, "gapless_readings_stored_total", &mut random).await;
-    }
-    pipeline.assert_holds(sender.finish().await).await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs servers"]
-async fn consumers_join_and_leave_under_load() {
-    let _shared = SERVERS.read().await;
-    let pipeline = Pipeline::new(Backend::Cluster);
-    let mut processes = pipeline.start(&[]).await;
-    let sender = Sender::start(&pipeline).await;
-    for _ in 0..2 {
-        let joined = pipeline.consumer().await;
-        joined.until_metric("gapless_readings_stored_total", 100).await;
-        assert!(std::mem::replace(&mut processes[1], joined).stop().await < Duration::from_secs(10));
     }
     pipeline.assert_holds(sender.finish().await).await;
 }

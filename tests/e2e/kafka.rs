@@ -3,7 +3,7 @@
 use gapless_tests::{PATIENCE, Pipeline, until};
 use rdkafka::{
     ClientConfig, Offset, TopicPartitionList,
-    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication},
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
     producer::{FutureProducer, FutureRecord},
@@ -64,6 +64,12 @@ pub(crate) async fn create_topic(pipeline: &Pipeline, name: &str, setting: (&str
         .unwrap()
         .remove(0)
         .unwrap();
+}
+
+pub(crate) async fn grow_to(pipeline: &Pipeline, partitions: usize) {
+    let (more, options) = (NewPartitions::new(&pipeline.name, partitions), AdminOptions::new());
+    let admin = client::<AdminClient<DefaultClientContext>>(pipeline);
+    admin.create_partitions([&more], &options.operation_timeout(Some(PATIENCE))).await.unwrap().remove(0).unwrap();
 }
 
 /// Deletes every record, as retention would.

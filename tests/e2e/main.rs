@@ -4,6 +4,7 @@
 
 mod brokers;
 mod crashes;
+mod deploy;
 mod drills;
 mod export;
 mod gateways;

@@ -28,7 +28,7 @@ fetch_mosquitto() {
 # With no micromamba, the tests that need these take them from the PATH, or say that they are skipped.
 fetch_kubernetes() {
     ! command -v micromamba >/dev/null ||
-        micromamba create -q -y -p "$PWD/env" -c conda-forge kubernetes-helm=4.2.0 kubernetes-server=1.34.3 etcd=3.4.16
+        micromamba create -q -y -p "$PWD/env" -c conda-forge kubernetes-{helm=4.2.0,server=1.34.3,client=1.34.3} etcd=3.4.16
 }
 
 # Unpacked and not installed, which would start a service. conda-forge's has no promtool.

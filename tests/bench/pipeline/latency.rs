@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, channel::mpsc};
-use gapless_tests::{Load, PATIENCE, publisher};
+use gapless_tests::{Load, PATIENCE, Pipeline, publisher};
 use scylla::value::CqlTimestamp;
 use tokio::time::Instant;
 
@@ -15,11 +15,45 @@ const SECONDS: usize = 30;
 /// A prime, so that the probes visit every device.
 const PROBE_EVERY: usize = 199;
 const POLL: Duration = Duration::from_millis(3);
+const LOAD: Load = Load { devices: 50, readings: RATE * (WARM_UP_SECONDS + SECONDS) };
+const STORED: &str = "gapless_readings_stored_total";
 
 pub(super) async fn p99_millis(stand: &Stand) -> anyhow::Result<f64> {
-    let (pipeline, load) =
-        (stand.pipeline().await?, Load { devices: 50, readings: RATE * (WARM_UP_SECONDS + SECONDS) });
+    let pipeline = stand.pipeline().await?;
     let processes = pipeline.start(&[]).await;
+    let [_, p99, _] = probe(stand, &pipeline).await?;
+    processes[1].until_metric(STORED, LOAD.readings).await;
+    drop(processes);
+    stand.check_stored(&pipeline.name, LOAD).await?;
+    stand.clear(&pipeline).await?;
+    Ok(p99.as_secs_f64() * 1e3)
+}
+
+/// The longest that a reading waits while one consumer becomes four, and four become one.
+pub(super) async fn rescaling_pause_seconds(stand: &Stand) -> anyhow::Result<f64> {
+    let pipeline = std::sync::Arc::new(stand.pipeline().await?);
+    let (processes, scaled) = (pipeline.start(&[]).await, pipeline.clone());
+    let scaling = tokio::spawn(async move {
+        tokio::time::sleep(Duration::from_secs(WARM_UP_SECONDS as u64)).await;
+        let mut joined = futures::future::join_all([(); 3].map(|()| scaled.consumer())).await;
+        for consumer in &joined {
+            consumer.until_metric(STORED, RATE).await;
+        }
+        futures::future::join_all(joined.iter_mut().map(|consumer| consumer.stop())).await;
+        Instant::now()
+    });
+    let [.., most] = probe(stand, &pipeline).await?;
+    let probed_after = scaling.await?.elapsed();
+    anyhow::ensure!(probed_after > Duration::from_secs(5), "the load ended before the consumers had left");
+    gapless_tests::until("every row is stored", async || stand.check_stored(&pipeline.name, LOAD).await.ok()).await;
+    drop(processes);
+    stand.clear(&pipeline).await?;
+    Ok(most.as_secs_f64())
+}
+
+/// Publishes the load, and gives the median, the 99th percentile and the most.
+async fn probe(stand: &Stand, pipeline: &Pipeline) -> anyhow::Result<[Duration; 3]> {
+    let load = LOAD;
     let select =
         format!("SELECT nanos FROM {}.readings WHERE device = ? AND bucket = ? AND collected_at = ?", pipeline.name);
     let select = stand.session.prepare(select).await?;
@@ -59,9 +93,5 @@ pub(super) async fn p99_millis(stand: &Stand) -> anyhow::Result<f64> {
     latencies.sort_unstable();
     let [p50, p99, most] = [50, 99, 100].map(|percent| latencies[(latencies.len() - 1) * percent / 100]);
     println!("  gapless, {} probes: median {p50:.1?}, p99 {p99:.1?}, most {most:.1?}", latencies.len());
-    processes[1].until_metric("gapless_readings_stored_total", load.readings).await;
-    drop(processes);
-    stand.check_stored(&pipeline.name, load).await?;
-    stand.clear(&pipeline).await?;
-    Ok(p99.as_secs_f64() * 1e3)
+    Ok([p50, p99, most])
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 const AREA: &str = "pipeline";
-const ON_KAFKA: [&str; 6] = ["to-kafka", "to-cql", "fleet", "whole", "latency", "batch-sync"];
+const ON_KAFKA: [&str; 7] = ["to-kafka", "to-cql", "fleet", "whole", "latency", "rescale", "batch-sync"];
 
 pub(crate) async fn run(choice: &Choice, readings: usize, report: &mut Report) -> anyhow::Result<()> {
     let farm = Load { devices: 50, readings };
@@ -59,6 +59,11 @@ pub(crate) async fn run(choice: &Choice, readings: usize, report: &mut Report) -
             latency::p99_millis(&stand).await?,
             AtMost(50.0),
         );
+    }
+    if chosen("rescale") {
+        println!("From one consumer to four and back, at 10,000 readings/s");
+        let pause = latency::rescaling_pause_seconds(&stand).await?;
+        report.add(AREA, "one consumer to four and back, longest pause in s", pause, AtMost(5.0));
     }
     if chosen("batch-sync") {
         stand.servers.run(&["stop", "cassandra"]);

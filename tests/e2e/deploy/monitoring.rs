@@ -1,0 +1,127 @@
+//! The dashboards and the alert rules, in a real Prometheus.
+
+use std::collections::BTreeSet;
+
+use gapless_tests::{Backend, Gateway, Load, PATIENCE, Pipeline, Process, free_port, publish, root, run, until};
+use serde_json::{Value, json};
+
+use super::{own_broker, program};
+use crate::{SERVERS, kafka};
+
+fn read(path: &str) -> String {
+    std::fs::read_to_string(root().join(path)).unwrap()
+}
+
+/// The words that follow each `before`.
+fn words_after(text: &str, before: &str) -> BTreeSet<String> {
+    let word = |rest: &str| rest.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+    text.split(before).skip(1).map(word).collect()
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn each_alert_fires_clears_and_links_to_its_runbook() {
+    let (rules, runbooks) = (read("helm/alerts/rules.yaml"), read("docs/runbooks.md"));
+    let alerts = words_after(&rules, "- alert: ");
+    assert_eq!(alerts, words_after(&read("helm/alerts/tests.yaml"), "alertname=\""));
+    assert_eq!(alerts, words_after(&runbooks, "\n### "));
+    for rule in rules.split("- alert: ").skip(1) {
+        let link = format!("runbook_url: docs/runbooks.md#{}\n", rule.lines().next().unwrap().to_lowercase());
+        assert!(rule.contains(&link), "{rule}");
+    }
+    let Some(mut promtool) = program("prometheus", "promtool") else { return };
+    run(promtool.args(["test", "rules", "helm/alerts/tests.yaml"]), "").exited(0);
+}
+
+struct Prometheus {
+    _process: Process,
+    port: u16,
+}
+
+impl Prometheus {
+    fn start(pipeline: &Pipeline, targets: &[(&str, u16)]) -> Option<Self> {
+        let target =
+            |(name, port): &_| json!({ "targets": [format!("127.0.0.1:{port}")], "labels": { "component": name } });
+        let config = json!({
+            "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
+            "rule_files": [root().join("helm/alerts/rules.yaml")],
+            "scrape_configs": [{ "job_name": "gapless", "static_configs": targets.iter().map(target).collect::<Vec<_>>() }],
+        });
+        pipeline.write("prometheus.yml", &config.to_string());
+        let (mut command, port) = (program("prometheus", "prometheus")?, free_port());
+        command.current_dir(pipeline.path("")).arg(format!("--web.listen-address=127.0.0.1:{port}"));
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=series"]);
+        Some(Self { _process: Process::start(command, port), port })
+    }
+
+    /// `None` while it starts. A query that it cannot parse fails the test.
+    fn has_data(&self, query: &str) -> Option<()> {
+        let request = ureq::get(format!("http://127.0.0.1:{}/api/v1/query", self.port)).query("query", query);
+        let config = request.config().proxy(None).http_status_as_error(false).timeout_global(Some(PATIENCE));
+        let answer: Value = config.build().call().ok()?.body_mut().read_json().ok()?;
+        assert_ne!(answer["errorType"], "bad_data", "{query}: {answer}");
+        answer["data"]["result"].get(0).map(drop)
+    }
+
+    async fn until_data(&self, query: &str) {
+        until(&format!("{query} has data"), async || self.has_data(query)).await;
+    }
+}
+
+fn dashboard_queries() -> Vec<String> {
+    let mut queries = vec![];
+    for file in std::fs::read_dir(root().join("helm/dashboards")).unwrap() {
+        let dashboard: Value = serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap();
+        for panel in dashboard["panels"].as_array().unwrap() {
+            let targets = panel["targets"].as_array().unwrap().iter().map(|target| target["expr"].as_str().unwrap());
+            queries.extend(targets.map(|query| query.replace("$job", "gapless").replace("$__rate_interval", "5m")));
+        }
+    }
+    queries
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers"]
+async fn every_dashboard_query_has_data_and_lag_alerts_with_no_consumer_alive() {
+    let _shared = SERVERS.read().await;
+    let (pipeline, (broker, url)) = (Pipeline::new(Backend::Cluster), own_broker(3, true));
+    pipeline.configure("mqtt.shard = [{ name = 'all', subscribe = ['#'] }]");
+    let targets = ["bridge", "consumer", "console"].map(|component| (component, free_port()));
+    let Some(prometheus) = Prometheus::start(&pipeline, &targets) else { return };
+    pipeline.run(&["migrate"]).exited(0);
+    let start = |(component, port): (&str, u16), more: &[&str]| {
+        Process::start(pipeline.command(&[&[component, "--http", &port.to_string()], more].concat()), port).ready()
+    };
+    let bridge = start(targets[0], &["--broker", &url, "--mqtt", &pipeline.port.to_string()]).await;
+    let (mut consumer, _console) = (start(targets[1], &[]).await, start(targets[2], &[]).await);
+
+    // Some metrics appear only once their trouble has happened.
+    let (load, gateway) = (Load { devices: 4, readings: 400 }, Gateway::start(&pipeline, "north", &pipeline.url()));
+    gateway.collect(load, 0..load.readings).await;
+    gateway.assert_closed(load.readings, 0).await;
+    bridge.until_metric("gapless_shard_subscribed", 1).await;
+    prometheus.until_data("gapless_broker_dropped_messages_total").await;
+    broker.0.run(&["kill", "mosquitto"]);
+    let console = format!("http://127.0.0.1:{}", targets[2].1);
+    pipeline.lines(&["gateways"], 1).await;
+    pipeline.run(&["reconcile", "--url", &console]).exited(0);
+    consumer.stop().await;
+    publish(&pipeline.url(), load.messages()).await;
+    prometheus.until_data("sum(gapless_kafka_lag_records) >= 400 and sum(gapless_kafka_lag_seconds) > 0").await;
+    prometheus.until_data("ALERTS{alertname='GaplessNoConsumer'}").await;
+    kafka::delete_records(&pipeline).await;
+    consumer.restart();
+    publish(&pipeline.url(), load.messages().chain([("gapless/readings/bad".into(), "{".into())])).await;
+    publish(&pipeline.url(), Load { readings: 800, ..load }.messages()).await;
+
+    for query in dashboard_queries() {
+        prometheus.until_data(&query).await;
+    }
+    prometheus.until_data("ALERTS{alertname='GaplessRecordsLost', alertstate='firing'}").await;
+    for metric in words_after(&read("helm/alerts/rules.yaml"), "gapless_") {
+        prometheus.until_data(&format!("gapless_{metric}")).await;
+    }
+    for alert in words_after(&read("helm/alerts/rules.yaml"), "alert=\"") {
+        prometheus.until_data(&format!("gapless_alerts{{alert='{alert}'}}")).await;
+    }
+}
