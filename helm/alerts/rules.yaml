@@ -54,6 +54,21 @@ groups:
         annotations:
           summary: The console cannot deliver its alerts.
           runbook_url: docs/runbooks.md#gaplesswebhookfailing
+      - alert: GaplessCertificateExpiring
+        expr: min by (job, part) (gapless_certificate_expiry_timestamp_seconds{job="gapless"}) - time() < 14 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.part }}'s certificate has under two weeks left.
+          runbook_url: docs/runbooks.md#gaplesscertificateexpiring
+      - alert: GaplessReloadFailed
+        expr: >-
+          sum by (job, what) (increase(gapless_reload_failures_total{job="gapless"}[1h]) > 0
+          or gapless_reload_failures_total{job="gapless"} > 0 unless gapless_reload_failures_total{job="gapless"} offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: The new {{ $labels.what }} could not be used, and the old stays in force.
+          runbook_url: docs/runbooks.md#gaplessreloadfailed
 
   - name: gapless-pipeline
     rules:

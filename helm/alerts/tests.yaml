@@ -102,6 +102,22 @@ tests:
           - {value: 1, labels: '{alertname="GaplessBrokerDropping"}'}
       - *quiet_after
 
+  - name: a certificate is ending, and its first replacement cannot be read
+    interval: 1m
+    input_series:
+      - *bridge
+      - *audit
+      - {series: 'gapless_certificate_expiry_timestamp_seconds{job="gapless", part="listener"}', values: 1210800x39 9e7x90}
+      - {series: 'gapless_reload_failures_total{job="gapless", what="certificate"}', values: _x35 1x95}
+    promql_expr_test:
+      - *quiet_before
+      - eval_time: 39m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="GaplessCertificateExpiring"}'}
+          - {value: 1, labels: '{alertname="GaplessReloadFailed"}'}
+      - *quiet_after
+
   - name: the audit raises its own
     interval: 1m
     input_series:

@@ -9,7 +9,7 @@ use rdkafka::{
 
 use crate::{
     Error, KINDS, KafkaSettings, PATIENCE, blocking,
-    topics::{Admin, check},
+    topics::{Admin, check, explained},
 };
 
 /// The cluster.
@@ -43,8 +43,7 @@ pub async fn survey(settings: &KafkaSettings) -> Result<Survey, Error> {
     let mut survey = Survey { brokers: 0, topics: vec![] };
     for name in KINDS.map(|kind| settings.topic_of(kind)) {
         let asker = admin.clone();
-        let unreachable = |error| Error::Unavailable(format!("cannot reach Kafka at {}: {error}", settings.hosts));
-        let (brokers, mut topic) = blocking(move || look_up(&asker, name)).await.map_err(unreachable)?;
+        let (brokers, mut topic) = explained(settings, blocking(move || look_up(&asker, name)).await).await?;
         if topic.partitions > 0 {
             let options = AdminOptions::new().request_timeout(Some(PATIENCE));
             let described = admin.describe_configs(&[ResourceSpecifier::Topic(&topic.name)], &options).await?;

@@ -81,10 +81,12 @@ async fn look_up(
             metadata.brokers().len(),
         ))
     });
-    let error = match looked_up.await {
-        Ok(found) => return Ok(found),
-        Err(error) => error,
-    };
+    explained(settings, looked_up.await).await
+}
+
+/// Gives a question that no broker answered its real cause.
+pub(crate) async fn explained<T>(settings: &KafkaSettings, outcome: Result<T, Error>) -> Result<T, Error> {
+    let Err(error) = outcome else { return outcome };
     let config = settings.client_config()?;
     let cause = blocking(move || crate::security::diagnose(&config)).await?.unwrap_or_else(|| error.to_string());
     Err(Error::Unavailable(format!("cannot reach Kafka at {}: {cause}", settings.hosts)))

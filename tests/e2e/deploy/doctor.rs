@@ -1,6 +1,6 @@
 //! `gapless doctor` and `gapless migrate`, on servers with real faults.
 
-use gapless_tests::{Backend, Finished, Pipeline, Process, Servers, free_port, publish, until};
+use gapless_tests::{Backend, Finished, Pipeline, Process, Servers, free_port, publish, run, until};
 
 use super::own_broker;
 use crate::{SERVERS, kafka};
@@ -79,4 +79,25 @@ fn doctor_reports_every_fault_in_one_run_and_no_password() {
     assert_finds(&report, &[("fail", "settings", "not a topic filter"), ("fail", "store", "not a directory")]);
     assert_finds(&report, &["reach Kafka", "connect to CQL", "refused"].map(|words| ("fail", "connection", words)));
     assert!(!format!("{report:?}").contains("hunter2"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn doctor_names_an_open_listener_and_each_certificate_that_is_ending_or_unreadable() {
+    let pipeline = Pipeline::new(Backend::Standalone);
+    let here =
+        |words: &str| run(pipeline.command(&words.split(' ').collect::<Vec<_>>()).current_dir(pipeline.path("")), "");
+    assert_finds(&here("doctor --json --mqtt 0.0.0.0:8883").exited(1), &[("fail", "listener", "need credentials")]);
+
+    here("credentials authority --authority ca").exited(0);
+    here("credentials server 127.0.0.1 --authority ca --out soon --valid-for 10d").exited(0);
+    here("credentials server 127.0.0.1 --authority ca --out past --valid-for 1s").exited(0);
+    pipeline.write("nobody.toml", "");
+    pipeline.configure("security.listener = { credentials = 'nobody.toml', secrets = 'soon' }");
+    let well = [("ok", "listener", "8883"), ("warn", "certificate", "renew"), ("ok", "certificate", "lasts")];
+    assert_finds(&here("doctor --json --mqtt 0.0.0.0:8883").exited(0), &well);
+
+    pipeline.configure("security = { kafka.secrets = 'past', scylla.ca = 'nobody.toml' }");
+    let report =
+        until("it has expired", async || Some(here("doctor --json")).filter(|run| run.stdout.contains("expired")));
+    assert_finds(&report.await, &[("fail", "certificate", "expired"), ("fail", "certificate", "no certificate")]);
 }

@@ -11,7 +11,7 @@ use std::{path::PathBuf, process::Command};
 
 use gapless_tests::{Servers, root, skipped, tool};
 
-use crate::locked::Own;
+use crate::{locked::Own, security::examples};
 
 /// A program that `fetch.sh` has fetched or, where it cannot, one on the PATH. It runs in the project's directory.
 fn program(recipe: &str, name: &str) -> Option<Command> {
@@ -28,16 +28,9 @@ fn program(recipe: &str, name: &str) -> Option<Command> {
 
 /// A Mosquitto that no other test hears, and its URL. Each test gives another number.
 fn own_broker(number: u16, is_unbounded: bool) -> (Own, String) {
-    let servers = Servers::shared().beside(700 + 10 * number);
+    let servers = Servers::shared().beside(850 + 10 * number);
     let own = Own(if is_unbounded { servers.with("MOSQUITTO_UNBOUNDED", "1") } else { servers });
     own.0.run(&["start", "mosquitto"]);
     let url = own.0.broker("mosquitto");
     (own, url)
-}
-
-/// The blocks of a page of the manual that are in this language.
-fn examples(page: &str, language: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(root().join("docs").join(page)).unwrap();
-    let blocks = text.split("```").skip(1).step_by(2);
-    blocks.filter_map(|block| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned())).collect()
 }

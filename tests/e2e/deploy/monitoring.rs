@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use gapless_tests::{Backend, Gateway, Load, PATIENCE, Pipeline, Process, free_port, publish, root, run, until};
+use gapless_tests::{
+    Backend, Gateway, Load, PATIENCE, Pipeline, Process, free_port, gapless, publish, root, run, until,
+};
 use serde_json::{Value, json};
 
 use super::{own_broker, program};
@@ -86,7 +88,7 @@ async fn every_dashboard_query_has_data_and_lag_alerts_with_no_consumer_alive() 
     let _shared = SERVERS.read().await;
     let (pipeline, (broker, url)) = (Pipeline::new(Backend::Cluster), own_broker(3, true));
     pipeline.configure("mqtt.shard = [{ name = 'all', subscribe = ['#'] }]");
-    let targets = ["bridge", "consumer", "console"].map(|component| (component, free_port()));
+    let targets = ["bridge", "consumer", "console", "bridge"].map(|component| (component, free_port()));
     let Some(prometheus) = Prometheus::start(&pipeline, &targets) else { return };
     pipeline.run(&["migrate"]).exited(0);
     let start = |(component, port): (&str, u16), more: &[&str]| {
@@ -96,6 +98,16 @@ async fn every_dashboard_query_has_data_and_lag_alerts_with_no_consumer_alive() 
     let (mut consumer, _console) = (start(targets[1], &[]).await, start(targets[2], &[]).await);
 
     // Some metrics appear only once their trouble has happened.
+    let directory = pipeline.path("").display().to_string();
+    pipeline.run(&["credentials", "authority", "--authority", &directory]).exited(0);
+    pipeline
+        .run(&["credentials", "server", "127.0.0.1", "--authority", &directory, "--out", &format!("{directory}/tls")])
+        .exited(0);
+    let mut with_tls =
+        gapless(&["bridge", "--mqtt", "0", "--kafka", &pipeline.servers.kafka(), "--topic", &pipeline.name]);
+    with_tls.arg(format!("--http={}", targets[3].1)).env("GAPLESS_LISTENER_SECRETS", pipeline.path("tls"));
+    let _with_tls = Process::start(with_tls, targets[3].1).ready().await;
+    pipeline.write("tls/tls.crt", "cut short");
     let (load, gateway) = (Load { devices: 4, readings: 400 }, Gateway::start(&pipeline, "north", &pipeline.url()));
     gateway.collect(load, 0..load.readings).await;
     gateway.assert_closed(load.readings, 0).await;

@@ -115,7 +115,7 @@ async fn until_fault(process: &Process, words: &str) -> String {
 }
 
 /// The blocks of a page that are in this language.
-fn examples(page: &str, language: &str) -> Vec<String> {
+pub(crate) fn examples(page: &str, language: &str) -> Vec<String> {
     let text = std::fs::read_to_string(gapless_tests::root().join("docs").join(page)).unwrap();
     text.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
 }

@@ -3,6 +3,7 @@
 //! - What cannot be checked is reported as unknown, never as well.
 
 mod broker;
+mod certificates;
 mod findings;
 #[cfg(feature = "cluster")]
 mod kafka;
@@ -10,13 +11,21 @@ mod machine;
 #[cfg(feature = "cluster")]
 mod store;
 
-use std::{io::Write, path::PathBuf};
+use std::{io::Write, net::SocketAddr, path::PathBuf};
 
+use gapless_bridge::access::Gate;
 use gapless_consumer::Memory;
+use gapless_model::Timestamp;
 use gapless_mqtt::ClientOptions;
 
 use self::findings::{Findings, Level};
-use crate::{Outcome, config::Config, decoding::DecodingArgs, intake::BrokerArgs, print};
+use crate::{
+    Outcome,
+    config::{Config, listen_address},
+    decoding::DecodingArgs,
+    intake::BrokerArgs,
+    print,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "It checks each server that is named. The exit status is 1 if anything fails.")]
@@ -30,6 +39,9 @@ pub(crate) struct Args {
     #[cfg(feature = "cluster")]
     #[command(flatten)]
     scylla: crate::cluster::ScyllaArgs,
+    /// The address that a bridge would listen on
+    #[arg(long, env = "GAPLESS_MQTT", value_name = "ADDR", value_parser = listen_address)]
+    mqtt: Option<SocketAddr>,
     #[command(flatten)]
     broker: BrokerArgs,
     /// Find whether the broker keeps this many messages for a client that is away, by publishing them. Subscribers to #
@@ -46,6 +58,13 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     if filters.is_some() {
         findings.add(Level::Ok, "settings", "the mappings, the register and the topic filters can be used");
     }
+    if let Some(address) = args.mqtt.or(config.mqtt.listen) {
+        let gate = config.security.credentials().and_then(|known| Gate::new(&config.security.listener, known, address));
+        if findings.or_fail("listener", gate).is_some() {
+            findings.add(Level::Ok, "listener", format!("it may listen on {address}"));
+        }
+    }
+    certificates::check(&mut findings, &config.security, Timestamp::now());
     machine::check_clock(findings.about("this machine"));
     let mut servers = 0;
     if let Some(directory) = args.data.as_ref().or(config.data.as_ref()) {
@@ -56,7 +75,9 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     {
         if args.kafka.is_given(config) {
             servers += 1;
-            kafka::check(&mut findings, &args.kafka.settings(config)?).await;
+            if let Some(settings) = findings.about("Kafka").or_fail("settings", args.kafka.settings(config)) {
+                kafka::check(&mut findings, &settings).await;
+            }
         }
         if args.scylla.is_given(config) {
             servers += 1;
