@@ -167,7 +167,8 @@ async fn with_hook(cluster: &Kubernetes, helm: Command, hook: &str) -> Vec<Strin
     let now = Timestamp::now().to_string();
     let conditions = ["SuccessCriteriaMet", "Complete"].map(|name| json!({ "type": name, "status": "True" }));
     let status = json!({ "succeeded": 1, "startTime": now, "completionTime": now, "conditions": conditions });
-    cluster.call("PATCH", &format!("{job}/status"), &json!({ "status": status })).unwrap();
+    let patch = format!("patch job gapless-{hook} --subresource status --type merge --patch-file /dev/stdin");
+    cluster.kubectl(&patch, &json!({ "status": status })).unwrap();
     assert_eq!(helm.ended().await, Some(0));
     failures
 }

@@ -7,10 +7,9 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use gapless_tests::{PATIENCE, Process, free_port, gapless, root, run, tool, until};
+use gapless_tests::{Process, free_port, gapless, root, run, tool, until};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use ureq::tls::TlsConfig;
 
 use super::program;
 
@@ -26,9 +25,8 @@ const OPERATORS_KINDS: [(&str, &str, &str); 4] = [
 
 pub(super) struct Kubernetes {
     _servers: [Process; 2],
-    url: String,
-    token: String,
     directory: TempDir,
+    tools: PathBuf,
 }
 
 /// A container's command, and the port here for each of its named ports.
@@ -71,15 +69,20 @@ impl Kubernetes {
             .exited(0);
         let flags = format!("--listen-client-urls={client} --advertise-client-urls={client} --listen-peer-urls={peer}");
         etcd.args(flags.split(' ')).current_dir(&directory);
+        // Its watch cache needs a newer etcd than there is to fetch.
         let flags = format!(
             "--etcd-servers={client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}
              --endpoint-reconciler-type=none --cert-dir=. --token-auth-file=tokens --authorization-mode=RBAC
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
-             --service-account-issuer={url} --service-cluster-ip-range=10.0.0.0/24"
+             --service-account-issuer={url} --service-cluster-ip-range=10.0.0.0/24 --watch-cache=false"
         );
         api.args(flags.split_whitespace()).current_dir(&directory);
-        let cluster = Self { _servers: [etcd, api].map(|server| Process::start(server, 0)), url, token, directory };
-        until("the API server is ready", async || cluster.call("GET", "/readyz", &Value::Null).ok()).await;
+        let cluster = Self {
+            _servers: [etcd, api].map(|server| Process::start(server, 0)),
+            directory,
+            tools: tool("kubernetes/env/bin"),
+        };
+        until("the API server is ready", async || cluster.get("/readyz")).await;
 
         let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
         cluster.create("/api/v1/namespaces", &json!({ "metadata": { "name": NAMESPACE, "labels": labels } }));
@@ -100,34 +103,26 @@ impl Kubernetes {
         Some(cluster)
     }
 
-    pub(super) fn call(&self, method: &str, path: &str, body: &Value) -> Result<Value, String> {
-        // It signs its own certificate, which is not of a form that rustls takes.
-        let tls = TlsConfig::builder().disable_verification(true).build();
-        let config = ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
-        let request = ureq::http::Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.url))
-            .header("Authorization", format!("Bearer {}", self.token))
-            .header("Content-Type", if method == "PATCH" { "application/merge-patch+json" } else { "application/json" })
-            .body(if body.is_null() { String::new() } else { body.to_string() });
-        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
-        let mut response = agent.run(request.unwrap()).map_err(|error| error.to_string())?;
-        let answer = response.body_mut().read_json().unwrap_or(Value::Null);
-        if response.status().is_success() { Ok(answer) } else { Err(answer.to_string()) }
+    /// What `kubectl` prints, as JSON, or its complaint.
+    pub(super) fn kubectl(&self, arguments: &str, input: &Value) -> Result<Value, String> {
+        match run(&mut self.shell(&format!("set -f; exec kubectl {arguments}"), root()), input.to_string()) {
+            done if done.status == Some(0) => Ok(serde_json::from_str(&done.stdout).unwrap_or_default()),
+            refused => Err(refused.stderr),
+        }
     }
 
     pub(super) fn get(&self, path: &str) -> Option<Value> {
-        self.call("GET", path, &Value::Null).ok()
+        self.kubectl(&format!("get --raw {path}"), &Value::Null).ok()
     }
 
     pub(super) fn create(&self, path: &str, object: &Value) {
-        self.call("POST", path, object).unwrap();
+        self.kubectl(&format!("create --raw {path} -f -"), object).unwrap();
     }
 
     /// Whether a pod of this template would be let in.
     pub(super) fn admits(&self, template: &Value) -> Result<Value, String> {
         let pod = json!({ "metadata": { "name": "trial" }, "spec": template["spec"] });
-        self.call("POST", &path("", "pods?dryRun=All"), &pod)
+        self.kubectl(&format!("create --raw {} -f -", path("", "pods?dryRun=All")), &pod)
     }
 
     /// `helm`, in the project's directory.
@@ -138,8 +133,7 @@ impl Kubernetes {
     /// A script that has `gapless`, and `helm` and `kubectl` aimed at this server and no other.
     pub(super) fn shell(&self, script: &str, directory: &Path) -> Command {
         let ours = Path::new(gapless(&[]).get_program()).parent().unwrap().to_owned();
-        let path =
-            format!("{}:{}:{}", ours.display(), tool("kubernetes/env/bin").display(), std::env::var("PATH").unwrap());
+        let path = format!("{}:{}:{}", ours.display(), self.tools.display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(directory).env_clear().env("PATH", path);
         shell.env("HOME", self.directory.path()).env("KUBECONFIG", self.directory.path().join("config"));
