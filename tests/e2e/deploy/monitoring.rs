@@ -87,8 +87,9 @@ fn dashboard_queries() -> Vec<String> {
 async fn every_dashboard_query_has_data_and_lag_alerts_with_no_consumer_alive() {
     let _shared = SERVERS.read().await;
     let (pipeline, (broker, url)) = (Pipeline::new(Backend::Cluster), own_broker(3, true));
-    pipeline.configure("mqtt.shard = [{ name = 'all', subscribe = ['#'] }]");
     let targets = ["bridge", "consumer", "console", "bridge"].map(|component| (component, free_port()));
+    let webhook = format!("console.webhook = 'http://127.0.0.1:{}/no-such-page'", targets[0].1);
+    pipeline.configure(&format!("{webhook}\nmqtt.shard = [{{ name = 'all', subscribe = ['#'] }}]"));
     let Some(prometheus) = Prometheus::start(&pipeline, &targets) else { return };
     pipeline.run(&["migrate"]).exited(0);
     let start = |(component, port): (&str, u16), more: &[&str]| {
