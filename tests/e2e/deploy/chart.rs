@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use gapless_model::Timestamp;
-use gapless_tests::{Backend, Load, Pipeline, Process, binary, publish, run, until};
+use gapless_tests::{Api, Backend, Load, Pipeline, Process, binary, publish, run, until};
 use serde_json::{Value, json};
 
 use super::{
@@ -92,10 +92,10 @@ async fn chart_is_accepted_at_the_restricted_level_and_its_commands_carry_data()
     let _subscriber = start(&cluster, "subscriber-0").await;
     pipeline.assert_holds(load).await;
 
-    let latest = ureq::get(format!("http://127.0.0.1:{}/api/v1/latest?device=wt-00", started[2].1["http"]));
-    let token = std::fs::read_to_string(pipeline.path("admin")).unwrap();
-    latest.header("Authorization", format!("Bearer {}", token.trim())).config().proxy(None).build().call().unwrap();
-    assert_eq!(started[2].0.get("/api/v1/latest?device=wt-00").unwrap().0, 401);
+    let (stranger, token) = (Api::of(&started[2].0), std::fs::read_to_string(pipeline.path("admin")).unwrap());
+    assert_eq!(stranger.call("/latest?device=wt-00", None).0, 401);
+    let admin = stranger.with("authorization", &format!("Bearer {}", token.trim()));
+    assert_eq!(admin.get("/latest?device=wt-00")["collected_at"], load.time(297).to_string());
 
     let failures = with_hook(&cluster, shell(check), "doctor").await;
     assert!(failures.iter().any(|line| line.contains("replication")), "one node is too few: {failures:?}");

@@ -41,9 +41,8 @@ struct Prometheus {
 }
 
 impl Prometheus {
-    fn start(pipeline: &Pipeline, targets: &[(&str, u16)]) -> Option<Self> {
-        let target =
-            |(name, port): &_| json!({ "targets": [format!("127.0.0.1:{port}")], "labels": { "component": name } });
+    fn start(pipeline: &Pipeline, targets: &[(&str, &Process)]) -> Option<Self> {
+        let target = |(name, process): &(_, &Process)| json!({ "targets": [process.url().replace("http://", "")], "labels": { "component": name } });
         let config = json!({
             "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
             "rule_files": [root().join("helm/alerts/rules.yaml")],
@@ -82,42 +81,41 @@ fn dashboard_queries() -> Vec<String> {
     queries
 }
 
+async fn bridge_with_a_broken_renewal(pipeline: &Pipeline) -> Process {
+    for words in ["authority", "server 127.0.0.1 --out tls"] {
+        let mut command = gapless(&["credentials"]);
+        run(command.args(words.split(' ')).args(["--authority", "ca"]).current_dir(pipeline.path("")), "").exited(0);
+    }
+    let mut command =
+        gapless(&["bridge", "--mqtt", "0", "--kafka", &pipeline.servers.kafka(), "--topic", &pipeline.name]);
+    command.env("GAPLESS_LISTENER_SECRETS", pipeline.path("tls"));
+    let bridge = Process::serve(command).ready().await;
+    pipeline.write("tls/tls.crt", "cut short");
+    bridge
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs servers"]
 async fn every_dashboard_query_has_data_and_lag_alerts_with_no_consumer_alive() {
     let _shared = SERVERS.read().await;
     let (pipeline, (broker, url)) = (Pipeline::new(Backend::Cluster), own_broker(3, true));
-    let targets = ["bridge", "consumer", "console", "bridge"].map(|component| (component, free_port()));
-    let webhook = format!("console.webhook = 'http://127.0.0.1:{}/no-such-page'", targets[0].1);
-    pipeline.configure(&format!("{webhook}\nmqtt.shard = [{{ name = 'all', subscribe = ['#'] }}]"));
+    pipeline.configure("mqtt.shard = [{ name = 'all', subscribe = ['#'] }]");
+    let bridge = pipeline.intake(&["--broker", &url, "--mqtt", &pipeline.port.to_string()]).await;
+    let (mut consumer, mut console) = (pipeline.consumer().await, pipeline.command(&["console"]));
+    console.env("GAPLESS_WEBHOOK", format!("{}/no-such-page", bridge.url()));
+    let (console, with_tls) = (Process::serve(console).ready().await, bridge_with_a_broken_renewal(&pipeline).await);
+    let targets = [("bridge", &bridge), ("bridge", &with_tls), ("consumer", &consumer), ("console", &console)];
     let Some(prometheus) = Prometheus::start(&pipeline, &targets) else { return };
-    pipeline.run(&["migrate"]).exited(0);
-    let start = |(component, port): (&str, u16), more: &[&str]| {
-        Process::start(pipeline.command(&[&[component, "--http", &port.to_string()], more].concat()), port).ready()
-    };
-    let bridge = start(targets[0], &["--broker", &url, "--mqtt", &pipeline.port.to_string()]).await;
-    let (mut consumer, _console) = (start(targets[1], &[]).await, start(targets[2], &[]).await);
 
     // Some metrics appear only once their trouble has happened.
-    let directory = pipeline.path("").display().to_string();
-    pipeline.run(&["credentials", "authority", "--authority", &directory]).exited(0);
-    pipeline
-        .run(&["credentials", "server", "127.0.0.1", "--authority", &directory, "--out", &format!("{directory}/tls")])
-        .exited(0);
-    let mut with_tls =
-        gapless(&["bridge", "--mqtt", "0", "--kafka", &pipeline.servers.kafka(), "--topic", &pipeline.name]);
-    with_tls.arg(format!("--http={}", targets[3].1)).env("GAPLESS_LISTENER_SECRETS", pipeline.path("tls"));
-    let _with_tls = Process::start(with_tls, targets[3].1).ready().await;
-    pipeline.write("tls/tls.crt", "cut short");
     let (load, gateway) = (Load { devices: 4, readings: 400 }, Gateway::start(&pipeline, "north", &pipeline.url()));
     gateway.collect(load, 0..load.readings).await;
     gateway.assert_closed(load.readings, 0).await;
     bridge.until_metric("gapless_shard_subscribed", 1).await;
     prometheus.until_data("gapless_broker_dropped_messages_total").await;
     broker.0.run(&["kill", "mosquitto"]);
-    let console = format!("http://127.0.0.1:{}", targets[2].1);
     pipeline.lines(&["gateways"], 1).await;
-    pipeline.run(&["reconcile", "--url", &console]).exited(0);
+    pipeline.run(&["reconcile", "--url", &console.url()]).exited(0);
     consumer.stop().await;
     publish(&pipeline.url(), load.messages()).await;
     prometheus.until_data("sum(gapless_kafka_lag_records) >= 400 and sum(gapless_kafka_lag_seconds) > 0").await;

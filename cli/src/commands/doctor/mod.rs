@@ -56,7 +56,7 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     let mut findings = Findings::default();
     let filters = findings.about("configuration").or_fail("settings", check_settings(&args, config));
     if filters.is_some() {
-        findings.add(Level::Ok, "settings", "the mappings, the register and the topic filters can be used");
+        findings.add(Level::Ok, "settings", "they can be used");
     }
     if let Some(address) = args.mqtt.or(config.mqtt.listen) {
         let gate = config.security.credentials().and_then(|known| Gate::new(&config.security.listener, known, address));
@@ -104,6 +104,7 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
 /// Gives every topic filter that a bridge would subscribe to.
 fn check_settings(args: &Args, config: &Config) -> anyhow::Result<Vec<String>> {
     Memory::new(config.dedup).map_err(anyhow::Error::msg)?;
+    crate::console::prepare(config)?;
     let decoder = args.decoding.decoder(config)?;
     match args.broker.shards(config, vec![], &decoder)? {
         Some(_) => Ok(config.mqtt.shards.iter().flat_map(|shard| shard.subscribe.clone()).collect()),
