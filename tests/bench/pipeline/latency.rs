@@ -33,7 +33,7 @@ pub(super) async fn p99_millis(stand: &Stand) -> anyhow::Result<f64> {
 pub(super) async fn rescaling_pause_seconds(stand: &Stand) -> anyhow::Result<f64> {
     let pipeline = std::sync::Arc::new(stand.pipeline().await?);
     let (processes, scaled) = (pipeline.start(&[]).await, pipeline.clone());
-    let scaling = tokio::spawn(async move {
+    let scale = async move || {
         tokio::time::sleep(Duration::from_secs(WARM_UP_SECONDS as u64)).await;
         let mut joined = futures::future::join_all([(); 3].map(|()| scaled.consumer())).await;
         for consumer in &joined {
@@ -41,7 +41,9 @@ pub(super) async fn rescaling_pause_seconds(stand: &Stand) -> anyhow::Result<f64
         }
         futures::future::join_all(joined.iter_mut().map(|consumer| consumer.stop())).await;
         Instant::now()
-    });
+    };
+    // Its calls block, and must not hold up the probes.
+    let scaling = tokio::task::spawn_blocking(move || tokio::runtime::Handle::current().block_on(scale()));
     let [.., most] = probe(stand, &pipeline).await?;
     let probed_after = scaling.await?.elapsed();
     anyhow::ensure!(probed_after > Duration::from_secs(5), "the load ended before the consumers had left");
