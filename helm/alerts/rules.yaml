@@ -122,13 +122,13 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Too few of the last day's readings are stored.
+          summary: Too few of a device's readings are stored.
           runbook_url: docs/runbooks.md#gaplesslowcompleteness
       - alert: GaplessMismatch
         expr: sum by (job) (gapless_alerts{job="gapless", alert="mismatch"}) > 0
         labels: {severity: critical}
         annotations:
-          summary: The store lacks readings that it had confirmed to a gateway.
+          summary: The store has lost readings that it had confirmed to a gateway.
           runbook_url: docs/runbooks.md#gaplessmismatch
       - alert: GaplessGatewaySilent
         expr: sum by (job) (gapless_alerts{job="gapless", alert="gateway_silent"}) > 0
@@ -149,7 +149,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A gateway's oldest reading is not being confirmed.
+          summary: A backlog's oldest record is not moving.
           runbook_url: docs/runbooks.md#gaplessoldestagerising
       - alert: GaplessSpoolFilling
         expr: sum by (job) (gapless_alerts{job="gapless", alert="spool_filling"}) > 0
@@ -157,6 +157,13 @@ groups:
         annotations:
           summary: A gateway's spool is filling.
           runbook_url: docs/runbooks.md#gaplessspoolfilling
+      - alert: GaplessDiskFilling
+        expr: sum by (job) (gapless_alerts{job="gapless", alert="disk_filling"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The store's disk will be full within two weeks.
+          runbook_url: docs/runbooks.md#gaplessdiskfilling
       - alert: GaplessGatewayLosing
         expr: >-
           delta((max by (job, gateway) (gapless_gateway_lost{job="gapless"} + gapless_gateway_dropped{job="gapless"}))[1h:1m]) > 0

@@ -130,6 +130,7 @@ tests:
       - {series: 'gapless_alerts{job="gapless", alert="backlog_not_converging"}', values: *raised}
       - {series: 'gapless_alerts{job="gapless", alert="oldest_age_rising"}', values: *raised}
       - {series: 'gapless_alerts{job="gapless", alert="spool_filling"}', values: *raised}
+      - {series: 'gapless_alerts{job="gapless", alert="disk_filling"}', values: *raised}
     promql_expr_test:
       - *quiet_before
       - eval_time: 39m
@@ -142,4 +143,5 @@ tests:
           - {value: 1, labels: '{alertname="GaplessBacklogNotConverging"}'}
           - {value: 1, labels: '{alertname="GaplessOldestAgeRising"}'}
           - {value: 1, labels: '{alertname="GaplessSpoolFilling"}'}
+          - {value: 1, labels: '{alertname="GaplessDiskFilling"}'}
       - *quiet_after

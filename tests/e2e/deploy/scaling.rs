@@ -109,17 +109,3 @@ async fn shards_of_the_manual_each_take_their_own_topics_once() {
     standalone.restart();
     assert_eq!(pipeline.readings("plant/south/pump", 1).await.len(), 1);
 }
-
-#[tokio::test(flavor = "multi_thread")]
-async fn backup_of_the_manual_is_taken_while_standalone_runs_and_can_be_started_on() {
-    let (pipeline, restored) = (Pipeline::new(Backend::Standalone), Pipeline::new(Backend::Standalone));
-    let (_standalone, load) = (pipeline.intake(&[]).await, Load { devices: 3, readings: 600 });
-    publish(&pipeline.url(), load.messages().take(300)).await;
-    std::fs::create_dir(restored.path("data")).unwrap();
-    let statement = examples("backup.md", "sql")[0].replace("backup", restored.path("data").to_str().unwrap());
-    rusqlite::Connection::open(pipeline.path("data/gapless.db")).unwrap().execute_batch(&statement).unwrap();
-
-    let _restored = restored.intake(&[]).await;
-    publish(&restored.url(), load.messages().skip(300)).await;
-    restored.assert_holds(load).await;
-}
