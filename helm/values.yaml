@@ -90,6 +90,15 @@ console:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
 
+# Turns commands on. The rest of their settings go under [commands] in `config`.
+dispatcher:
+  enabled: false
+  replicas: 2
+  signingKey: {secret: gapless-commands}    # A reference to commands.key, which holds 32 or more random characters.
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
 # Makes the topics and tables before each install and upgrade.
 migration:
   enabled: true

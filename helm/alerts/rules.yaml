@@ -171,3 +171,29 @@ groups:
         annotations:
           summary: "{{ $labels.gateway }} has dropped or lost readings."
           runbook_url: docs/runbooks.md#gaplessgatewaylosing
+
+  # With commands off there are no such metrics, and these stay quiet.
+  - name: gapless-commands
+    rules:
+      # The console has this counter whenever commands are on, and the dispatchers share twelve partitions.
+      - alert: GaplessNoDispatcher
+        expr: >-
+          count by (job) (gapless_commands_halted_total{job="gapless"} and on (job) gapless_kafka_end_offset{job="gapless"})
+          unless sum by (job) (gapless_dispatcher_partitions{job="gapless"}) >= 12
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Some or all commands are not being sent.
+          runbook_url: docs/runbooks.md#gaplessnodispatcher
+      - alert: GaplessCommandsUnanswered
+        expr: sum by (job, state) (increase(gapless_commands_finished_total{job="gapless", state=~"dead|unknown"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A command has ended as {{ $labels.state }}, and may or may not have run.
+          runbook_url: docs/runbooks.md#gaplesscommandsunanswered
+      - alert: GaplessCommandHalted
+        expr: sum by (job) (increase(gapless_commands_halted_total{job="gapless"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A command that goes in stages has halted on failures.
+          runbook_url: docs/runbooks.md#gaplesscommandhalted

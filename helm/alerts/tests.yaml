@@ -145,3 +145,25 @@ tests:
           - {value: 1, labels: '{alertname="GaplessSpoolFilling"}'}
           - {value: 1, labels: '{alertname="GaplessDiskFilling"}'}
       - *quiet_after
+
+  - name: the dispatchers are gone, and commands go wrong
+    interval: 1m
+    input_series:
+      - *bridge
+      - *audit
+      - {series: 'gapless_consumer_partitions{job="gapless"}', values: 12x130}
+      - {series: 'gapless_kafka_end_offset{job="gapless"}', values: 1x130}
+      - {series: 'gapless_dispatcher_partitions{job="gapless"}', values: 12x9 stale _x29 12x90}
+      - {series: 'gapless_commands_halted_total{job="gapless"}', values: *rising}
+      - {series: 'gapless_commands_finished_total{job="gapless", state="executed"}', values: 0+1x130}
+      - {series: 'gapless_commands_finished_total{job="gapless", state="dead"}', values: *rising}
+      - {series: 'gapless_commands_finished_total{job="gapless", state="unknown"}', values: *rising}
+    promql_expr_test:
+      - *quiet_before
+      - eval_time: 39m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="GaplessNoDispatcher"}'}
+          - {value: 2, labels: '{alertname="GaplessCommandsUnanswered"}'}
+          - {value: 1, labels: '{alertname="GaplessCommandHalted"}'}
+      - *quiet_after

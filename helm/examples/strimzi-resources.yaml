@@ -40,6 +40,17 @@ spec:
   replicas: 3
   config: {cleanup.policy: delete, min.insync.replicas: 2, retention.ms: 600000, segment.ms: 600000}
 ---
+# Only for the dispatcher. It must have exactly 12 partitions.
+apiVersion: kafka.strimzi.io/v1
+kind: KafkaTopic
+metadata:
+  name: gapless.readings.commands
+  labels: {strimzi.io/cluster: events}
+spec:
+  partitions: 12
+  replicas: 3
+  config: {cleanup.policy: delete, min.insync.replicas: 2, retention.ms: 600000, segment.ms: 600000}
+---
 apiVersion: kafka.strimzi.io/v1
 kind: KafkaUser
 metadata:
@@ -54,4 +65,6 @@ spec:
       - resource: {type: topic, name: gapless.readings, patternType: prefix}
         operations: [Read, Write, Describe, DescribeConfigs]
       - resource: {type: group, name: gapless, patternType: literal}
+        operations: [Read]
+      - resource: {type: group, name: gapless.dispatchers, patternType: literal}
         operations: [Read]

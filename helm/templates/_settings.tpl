@@ -8,7 +8,8 @@
   "bridge" "kafka registry register listener credentials"
   "subscriber" "kafka registry register broker"
   "consumer" "kafka registry scylla"
-  "console" (printf "kafka registry scylla register tokens %s" (ternary "credentials" "" $v.bridge.enabled))
+  "console" (printf "kafka registry scylla register tokens signingKey %s" (ternary "credentials" "" $v.bridge.enabled))
+  "dispatcher" "kafka scylla signingKey"
   "migrate" "kafka registry scylla"
   "doctor" (printf "kafka registry scylla register %s %s" $listens (ternary "broker" "" $v.subscriber.enabled))
 ) .component -}}
@@ -53,7 +54,7 @@ secret_file = "tokens/{{ .name }}"
 {{- end }}{{ end }}
 {{- end }}
 
-{{/* As JSON: `env`, from name to value, and `files`, from path to reference. */}}
+{{/* As JSON: `env`, from name to value; `referred`, from name to reference; and `files`, from path to reference. */}}
 {{- define "gapless.settings" -}}
 {{- $v := .root.Values -}}
 {{- $uses := include "gapless.uses" . | splitList " " -}}
@@ -103,7 +104,16 @@ secret_file = "tokens/{{ .name }}"
 
 {{- if has "tokens" $uses }}{{ range $v.console.tokens }}{{ $_ := set $files (printf "tokens/%s" .name) . }}{{ end }}{{ end }}
 
-{{- dict "env" $env "files" $files | toJson }}
+{{- $referred := dict }}
+{{- if $v.dispatcher.enabled }}
+  {{- if ne .component "consumer" }}{{ $_ := set $env "GAPLESS_COMMANDS" "true" }}{{ end }}
+  {{- if has "signingKey" $uses }}
+    {{- $_ := set $referred "GAPLESS_COMMANDS_KEY" (merge (dict) $v.dispatcher.signingKey (dict "key" "commands.key")) }}
+  {{- end }}
+{{- end }}
+{{- with .values.webhook }}{{ $_ := set $referred "GAPLESS_WEBHOOK" (merge (dict) . (dict "key" "webhook")) }}{{ end }}
+
+{{- dict "env" $env "referred" $referred "files" $files | toJson }}
 {{- end }}
 
 {{/* `annotations` makes it a hook. */}}

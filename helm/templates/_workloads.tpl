@@ -49,10 +49,10 @@ spec:
         {{- if not .once }}
         - {name: GAPLESS_HTTP, value: "{{ $v.pod.listenOn }}:8080"}
         {{- end }}
-        {{- with .values.webhook }}
-        - name: GAPLESS_WEBHOOK
+        {{- range $name, $reference := $settings.referred }}
+        - name: {{ $name }}
           valueFrom:
-            {{ if .secret }}secretKeyRef{{ else }}configMapKeyRef{{ end }}: {name: {{ .secret | default .configMap | quote }}, key: {{ .key | default "webhook" | quote }}}
+            {{ if .secret }}secretKeyRef{{ else }}configMapKeyRef{{ end }}: {name: {{ .secret | default .configMap | quote }}, key: {{ quote .key }}}
         {{- end }}
         {{- with $v.pod.env }}{{ toYaml . | nindent 8 }}{{ end }}
       {{- if not .once }}
