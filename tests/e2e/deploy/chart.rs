@@ -17,7 +17,7 @@ const EXAMPLES: &str = "-f helm/examples/strimzi.yaml -f helm/examples/scylla-op
     -f helm/examples/scylla-datacenters.yaml -f helm/examples/subscriber.yaml";
 const SWITCHES: &str = "--set bridge.enabled=true,bridge.autoscaling.enabled=true,consumer.autoscaling.enabled=true
     --set monitoring.serviceMonitor=true,monitoring.rules=true,monitoring.dashboards=true,console.webhook.secret=hook
-    --set monitoring.docsUrl=https://docs.example/,networkPolicy.egress[0].ports[0].port=9093,register.configMap=devices";
+    --set dispatcher.enabled=true --set monitoring.docsUrl=https://docs.example/,networkPolicy.egress[0].ports[0].port=9093,register.configMap=devices";
 
 #[test]
 #[ignore = "needs helm"]
@@ -55,6 +55,8 @@ async fn chart_is_accepted_at_the_restricted_level_and_its_commands_carry_data()
     let here = json!({
         "kafka": { "hosts": [pipeline.servers.kafka()], "topic": name, "group": name, "properties": { "linger.ms": 5 } },
         "scylla": { "hosts": [pipeline.cql], "keyspace": name },
+        "dispatcher": { "enabled": true },
+        "console": { "tokens": [{ "name": "admin", "role": "commander", "secret": "gapless-tokens" }] },
         "migration": { "nodes": 1 },
         "subscriber": { "enabled": true, "replicas": 2, "broker": url, "shards": [shard(0), shard(1), shard(2)] },
     });
@@ -64,6 +66,7 @@ async fn chart_is_accepted_at_the_restricted_level_and_its_commands_carry_data()
     let [secrets, install, check] = &examples("kubernetes.md", "sh")[..] else { panic!("the page has changed") };
     let shell = |script: &str| cluster.shell(&script.replace("mqtt.example", "127.0.0.1"), &pipeline.path(""));
     run(&mut shell(secrets), "").exited(0);
+    run(&mut shell("openssl rand -hex 32 >commands.key; kubectl create secret generic gapless-commands --from-file commands.key"), "").exited(0);
     let install = install.replace("values.yaml", "values.yaml --values here.json");
     assert!(with_hook(&cluster, shell(&install), "migrate").await.is_empty());
 
@@ -97,6 +100,11 @@ async fn chart_is_accepted_at_the_restricted_level_and_its_commands_carry_data()
     let admin = stranger.with("authorization", &format!("Bearer {}", token.trim()));
     assert_eq!(admin.get("/latest?device=wt-00")["collected_at"], load.time(297).to_string());
 
+    let (dispatcher, _) = start(&cluster, "dispatcher").await;
+    let send = format!("gapless command send open --device valve --ttl 1s --wait --url {}", admin.url);
+    run(shell(&send).env("GAPLESS_TOKEN", token.trim()), "").exited(1);
+    dispatcher.until_metric("gapless_commands_finished_total{state=\"expired\"}", 1).await;
+
     let failures = with_hook(&cluster, shell(check), "doctor").await;
     assert!(failures.iter().any(|line| line.contains("replication")), "one node is too few: {failures:?}");
     assert!(failures.iter().all(|line| line.contains("replica")), "{failures:?}");
@@ -108,7 +116,7 @@ fn everything_is_accepted(cluster: &Kubernetes) {
     assert!(!installed.stderr.contains("arning"), "{}", installed.stderr);
     let deployments = cluster.get(&path("apps/v1", "deployments")).unwrap();
     let templates: Vec<_> = each(&deployments["items"]).map(|deployment| &deployment["spec"]["template"]).collect();
-    assert_eq!(templates.len(), 5);
+    assert_eq!(templates.len(), 6);
     for template in &templates {
         cluster.admits(template).unwrap();
         let mut as_root = Value::clone(template);

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use gapless_tests::{
-    Backend, Gateway, Load, PATIENCE, Pipeline, Process, free_port, gapless, publish, root, run, until,
+    Backend, Gateway, Load, PATIENCE, Pipeline, Process,
+    commands::{Centre, DeafLink, Site},
+    free_port, gapless, publish, root, run, until,
 };
 use serde_json::{Value, json};
 
@@ -69,7 +71,8 @@ impl Prometheus {
     }
 }
 
-fn dashboard_queries() -> Vec<String> {
+/// What the dashboards ask for, and then each metric that a rule reads: those of commands, or the rest.
+fn queries(of_commands: bool) -> Vec<String> {
     let mut queries = vec![];
     for file in std::fs::read_dir(root().join("helm/dashboards")).unwrap() {
         let dashboard: Value = serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap();
@@ -78,6 +81,9 @@ fn dashboard_queries() -> Vec<String> {
             queries.extend(targets.map(|query| query.replace("$job", "gapless").replace("$__rate_interval", "5m")));
         }
     }
+    queries
+        .extend(words_after(&read("helm/alerts/rules.yaml"), "gapless_").iter().map(|name| format!("gapless_{name}")));
+    queries.retain(|query| of_commands == (query.contains("gapless_command") || query.contains("gapless_dispatcher")));
     queries
 }
 
@@ -125,14 +131,34 @@ async fn every_dashboard_query_has_data_and_lag_alerts_with_no_consumer_alive() 
     publish(&pipeline.url(), load.messages().chain([("gapless/readings/bad".into(), "{".into())])).await;
     publish(&pipeline.url(), Load { readings: 800, ..load }.messages()).await;
 
-    for query in dashboard_queries() {
+    for query in queries(false) {
         prometheus.until_data(&query).await;
     }
     prometheus.until_data("ALERTS{alertname='GaplessRecordsLost', alertstate='firing'}").await;
-    for metric in words_after(&read("helm/alerts/rules.yaml"), "gapless_") {
-        prometheus.until_data(&format!("gapless_{metric}")).await;
-    }
     for alert in words_after(&read("helm/alerts/rules.yaml"), "alert=\"") {
         prometheus.until_data(&format!("gapless_alerts{{alert='{alert}'}}")).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers"]
+async fn every_query_about_commands_has_data() {
+    let _shared = SERVERS.read().await;
+    let centre = Centre::on(Backend::Cluster).await;
+    let (console, dispatcher) = (&centre.processes[2], &centre.processes[3]);
+    let Some(prometheus) = Prometheus::start(&centre.pipeline, &[("console", console), ("dispatcher", dispatcher)])
+    else {
+        return;
+    };
+    let link = DeafLink::to(centre.pipeline.port).await;
+    let _site = Site::start(&centre, "site", &link.url).await;
+    let command = json!({ "name": "set", "gateway": "site", "devices": ["valve"] });
+    centre.finished(&centre.send(&command)).await;
+    link.set_deaf(true);
+    centre.send(&command);
+    dispatcher.until_metric("gapless_command_retransmissions_total", 1).await;
+    link.set_deaf(false);
+    for query in queries(true) {
+        prometheus.until_data(&query).await;
     }
 }
