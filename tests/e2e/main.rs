@@ -5,6 +5,7 @@
 mod brokers;
 mod commands;
 mod crashes;
+mod deploy;
 mod drills;
 mod export;
 mod gateways;

@@ -12,6 +12,7 @@ mod security;
 mod settings;
 mod signals;
 mod sink;
+mod survey;
 mod topics;
 
 use std::time::Duration;
@@ -26,6 +27,7 @@ pub use registry::RegistryUrl;
 pub use settings::KafkaSettings;
 pub use signals::{follow_signals, write_signals};
 pub use sink::KafkaSink;
+pub use survey::{Survey, TopicSurvey, survey};
 pub use topics::ensure_topics;
 
 /// How long one question to a broker may take.

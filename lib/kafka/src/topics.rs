@@ -23,7 +23,7 @@ struct Wanted {
     settings: &'static [(&'static str, &'static str)],
 }
 
-type Admin = AdminClient<DefaultClientContext>;
+pub(crate) type Admin = AdminClient<DefaultClientContext>;
 
 /// Returns once the topics exist and can keep the promises. Topics that exist need no right to create.
 pub async fn ensure_topics(settings: &KafkaSettings) -> Result<(), Error> {
@@ -88,10 +88,12 @@ async fn look_up(
             metadata.brokers().len(),
         ))
     });
-    let error = match looked_up.await {
-        Ok(found) => return Ok(found),
-        Err(error) => error,
-    };
+    explained(settings, looked_up.await).await
+}
+
+/// Gives a question that no broker answered its real cause.
+pub(crate) async fn explained<T>(settings: &KafkaSettings, outcome: Result<T, Error>) -> Result<T, Error> {
+    let Err(error) = outcome else { return outcome };
     let config = settings.client_config()?;
     let cause = blocking(move || crate::security::diagnose(&config)).await?.unwrap_or_else(|| error.to_string());
     Err(Error::Unavailable(format!("cannot reach Kafka at {}: {cause}", settings.hosts)))
@@ -119,7 +121,7 @@ async fn create(admin: &Admin, wanted: &Wanted, replicas: usize) -> Result<(), E
 }
 
 /// A user with no right to read the topic's settings gets none, and goes on unchecked.
-async fn check(admin: &Admin, topic: &str) -> Result<(), Error> {
+pub(crate) async fn check(admin: &Admin, topic: &str) -> Result<(), Error> {
     let options = AdminOptions::new().request_timeout(Some(PATIENCE));
     let described = admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options).await?;
     let setting = |name| described.iter().flatten().find_map(|config| config.get(name)?.value.clone());
