@@ -90,14 +90,30 @@ impl Dispatcher {
 
     /// A message on this peer's topic.
     pub fn handle_reply(&mut self, peer: &DeviceId, payload: &[u8], now: Timestamp) -> Result<(), Refusal> {
-        let key = self.settings.key.of(peer);
         let outcome = if plain::is_json(payload) {
-            let key = (!self.settings.unsigned.contains(peer)).then_some(&key);
-            plain::Reply::decode(payload, key).map(|reply| self.hear_device(peer, &reply, now))
+            self.read_plain(peer, payload).map(|reply| self.hear_device(peer, &reply, now))
         } else {
-            Reply::decode(payload, &key).map(|reply| self.hear_gateway(peer, reply, now))
+            Reply::decode(payload, &self.settings.key.of(peer)).map(|reply| self.hear_gateway(peer, reply, now))
         };
         outcome.inspect_err(|_| counter!("gapless_command_refused_messages_total").increment(1))
+    }
+
+    /// A plain device's reply that an earlier dispatcher may have missed. It does not show that the device is still there.
+    pub fn handle_old_reply(&mut self, peer: &DeviceId, payload: &[u8], now: Timestamp) {
+        if let Ok(reply) = self.read_plain(peer, payload) {
+            self.hear_result(peer, &reply, now);
+        }
+    }
+
+    fn read_plain(&self, peer: &DeviceId, payload: &[u8]) -> Result<plain::Reply, Refusal> {
+        plain::Reply::decode(payload, (!self.settings.unsigned.contains(peer)).then_some(&self.settings.key.of(peer)))
+    }
+
+    fn hear_result(&mut self, peer: &DeviceId, reply: &plain::Reply, now: Timestamp) {
+        let job = reply.command().and_then(|command| self.scheduler.job_of(peer, command));
+        if let Some((job, state)) = job.zip(reply.state.and_then(Word::of_command)) {
+            self.scheduler.handle_ack(peer, Ack { job, state, detail: reply.detail.clone(), repeat: false }, now);
+        }
     }
 
     /// The next message to send.
@@ -168,10 +184,7 @@ impl Dispatcher {
         self.found(peer);
         self.contacts.remove(peer);
         let _ = if reply.dedup { self.deduping.insert(peer.clone()) } else { self.deduping.remove(peer) };
-        let job = reply.command().and_then(|command| self.scheduler.job_of(peer, command));
-        if let Some((job, state)) = job.zip(reply.state.and_then(Word::of_command)) {
-            self.scheduler.handle_ack(peer, Ack { job, state, detail: reply.detail.clone(), repeat: false }, now);
-        }
+        self.hear_result(peer, reply, now);
         let lasts = Duration::from_secs(reply.within.unwrap_or(PLAIN_HEARTBEAT_SECONDS).into()) * 2 + HEARTBEAT_SLACK;
         let is_skewed = reply.time.map(|time| time.since(now).max(now.since(time)) > SKEW_MAX);
         let is_skewed = is_skewed.unwrap_or_else(|| self.scheduler.is_skewed(peer));
@@ -215,6 +228,11 @@ impl Dispatcher {
         let payload = plain::ping(now, &self.settings.key.of(&peer));
         Some(Outgoing { peer, payload, leaves_by: Timestamp::MAX, sole_attempt: None })
     }
+}
+
+/// Whether these bytes may be a plain device's word on a command. It checks no signature.
+pub fn names_a_command(payload: &[u8]) -> bool {
+    plain::is_json(payload) && plain::Reply::decode(payload, None).is_ok_and(|reply| reply.command().is_some())
 }
 
 fn encode(transmit: &Transmit, contact: Option<&Contact>, key: &Key) -> Vec<u8> {

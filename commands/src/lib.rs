@@ -17,7 +17,7 @@ pub mod plain;
 pub mod scheduler;
 
 pub use command::{CommandId, Entry, GRACE, JobId, Order, Priority, Target};
-pub use dispatcher::{Dispatcher, Outgoing, Settings};
+pub use dispatcher::{Dispatcher, Outgoing, Settings, names_a_command};
 pub use executor::{Call, Executor, Outcome};
 pub use key::Key;
 pub use life::{State, Step, Tally, latest};

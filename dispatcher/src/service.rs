@@ -21,7 +21,7 @@ use tracing::warn;
 
 use crate::{
     Inbox, log,
-    signals::{Nudge, shard},
+    signals::{Nudge, OLD, shard},
 };
 
 const READ_EVERY: Duration = Duration::from_secs(1);
@@ -57,25 +57,28 @@ struct Tenure<'a> {
     read_at: Timestamp,
     tidied_at: Timestamp,
     newly_dead: Option<CommandId>,
+    /// Signals that came after the shards had changed, for the next tenure.
+    early: Vec<Downward>,
 }
 
 impl Service {
     /// Runs until `stop`. When the shards change it starts afresh from the store.
     pub async fn run(self, mut inbox: Inbox, mut held: watch::Receiver<BTreeSet<u16>>, stop: CancellationToken) {
+        let mut early = vec![];
         while !stop.is_cancelled() {
             let shards = held.borrow_and_update().clone();
             let loading = retry::forever("commands", || Tenure::load(&self, shards.clone()));
             let Some(mut tenure) = stop.run_until_cancelled(loading).await else { return };
+            early.iter().for_each(|signal| tenure.handle_signal(signal));
             loop {
                 let pause = tenure.turn(&mut inbox, &held).await;
                 tokio::select! {
-                    biased;
-                    () = stop.cancelled() => break,
-                    Ok(()) = held.changed() => break,
-                    Some((signal, _)) = inbox.0.recv() => tenure.handle_signal(&signal),
-                    () = tokio::time::sleep(pause) => {}
-                }
+                biased;
+                () = stop.cancelled() => break,
+                Ok(()) = held.changed() => break,
+                Some((signal, _)) = inbox.0.recv() => tenure.receive(signal, &held), () = tokio::time::sleep(pause) => {} }
             }
+            early = tenure.early;
         }
     }
 }
@@ -95,6 +98,7 @@ impl<'a> Tenure<'a> {
             read_at,
             tidied_at,
             newly_dead: None,
+            early: vec![],
         };
         let newest = log::newest(&*service.store, now).await?;
         tenure.read(now).await?;
@@ -126,10 +130,16 @@ impl<'a> Tenure<'a> {
         self.cursor = stamp;
     }
 
+    fn receive(&mut self, signal: Downward, held: &watch::Receiver<BTreeSet<u16>>) {
+        if held.has_changed().unwrap_or(false) { self.early.push(signal) } else { self.handle_signal(&signal) }
+    }
+
     fn handle_signal(&mut self, Downward { topic, payload }: &Downward) {
         static REFUSALS: Throttle = Throttle::new();
         let (topic, bridge) = topic::split_via(topic);
-        if let Some((peer, _)) = topic::parse(topic).filter(|(peer, _)| self.shards.contains(&shard(peer))) {
+        if let Some((peer, _)) = topic.strip_prefix(OLD).and_then(topic::parse) {
+            self.dispatcher.handle_old_reply(&peer, payload, Timestamp::now());
+        } else if let Some((peer, _)) = topic::parse(topic).filter(|(peer, _)| self.shards.contains(&shard(peer))) {
             match self.dispatcher.handle_reply(&peer, payload, Timestamp::now()) {
                 Ok(()) => self.bridges.extend(bridge.map(|bridge| (peer, bridge.into()))),
                 Err(refusal) if REFUSALS.allows() => warn!(%peer, cause = refusal.cause, "ignoring a reply"),
@@ -146,7 +156,7 @@ impl<'a> Tenure<'a> {
     /// Does all that can be done now, and says how long there is until the next thing.
     async fn turn(&mut self, inbox: &mut Inbox, held: &watch::Receiver<BTreeSet<u16>>) -> Duration {
         for (signal, _) in std::iter::from_fn(|| inbox.0.try_recv().ok()).take(STEPS_A_TURN) {
-            self.handle_signal(&signal);
+            self.receive(signal, held);
         }
         let mut pauses = retry::Pauses::default();
         while !(self.read_at..self.read_at.plus(READ_EVERY)).contains(&Timestamp::now()) {

@@ -15,6 +15,7 @@ const QUEUED_BYTES_MAX: u32 = 64 << 20;
 /// A longer entry is left for the dispatcher to read from the store.
 const NUDGE_ENTRY_BYTES_MAX: usize = 32 << 10;
 const NUDGE: &str = "nudge";
+pub(crate) const OLD: &str = "old ";
 
 /// The way to dispatchers. It never waits.
 pub type Signals = Arc<dyn Downlink>;
@@ -25,6 +26,11 @@ pub fn shard_of(signal: &Downward) -> Option<u16> {
         Some(shard) => shard.parse().ok(),
         None => topic::parse(topic::split_via(&signal.topic).0).map(|(peer, _)| shard(&peer)),
     }
+}
+
+/// Of a signal that was sent before its shard came to this dispatcher, only a plain device's word on a command matters.
+pub fn as_old_news(Downward { topic, payload }: Downward) -> Option<Downward> {
+    gapless_commands::names_a_command(&payload).then(|| Downward { topic: format!("{OLD}{topic}"), payload })
 }
 
 pub(crate) fn shard(peer: &DeviceId) -> u16 {

@@ -41,7 +41,7 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let ((signals, inbox), (shards, held)) = (gapless_dispatcher::inbox(), tokio::sync::watch::channel([].into()));
     let service = Service { store: Arc::new(store), settings, downlink: downlink.clone() };
     let serving = tokio::spawn(service.run(inbox, held, stop.clone()));
-    follow_signals(&kafka, SHARDS, shards, signals, stop).await?;
+    follow_signals(&kafka, SHARDS, shards, signals, gapless_dispatcher::as_old_news, stop).await?;
     serving.await?;
     downlink.flush().await;
     Ok(())

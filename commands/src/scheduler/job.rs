@@ -152,7 +152,8 @@ impl Scheduler {
         let next = peer.lane(device, order.priority).next();
         next.into_iter().for_each(|next| self.change(next, |_| ()));
         self.job_timers.remove(&(job.wake_at, id));
-        if state == State::Dead {
+        // A dispatcher that was losing this peer may have sent it just now, and then its result overrules ours.
+        if state == State::Dead || (job.sent.is_none() && state == State::Cancelled) {
             self.dead.insert((name.clone(), id), order.expires_at.max(now).plus(GRACE));
         }
         self.record(id, state, detail, now);

@@ -56,7 +56,7 @@ pub struct Scheduler {
     pub plain: bool,
     limits: Limits,
     jobs: BTreeMap<JobId, Job>,
-    /// Dead jobs, whose answers may yet come from this peer until this time.
+    /// Dead and cancelled jobs, whose answers may yet come from this peer until this time.
     dead: BTreeMap<(DeviceId, JobId), Timestamp>,
     peers: BTreeMap<DeviceId, Peer>,
     job_timers: BTreeSet<(Timestamp, JobId)>,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use rdkafka::{
     Offset, TopicPartitionList,
-    consumer::{BaseConsumer, Consumer},
+    consumer::{BaseConsumer, Consumer, ConsumerContext},
     error::KafkaResult,
 };
 
@@ -50,8 +50,8 @@ impl Extents {
 }
 
 /// Kafka takes the two ends of a partition as special times, so one request asks for all of them.
-fn offsets(
-    client: &BaseConsumer,
+pub(crate) fn offsets<C: ConsumerContext>(
+    client: &BaseConsumer<C>,
     mut partitions: TopicPartitionList,
     end: Offset,
 ) -> KafkaResult<BTreeMap<(String, i32), i64>> {

@@ -1,13 +1,19 @@
 //! The topic that takes replies, and word of new commands, to the dispatcher that holds each shard of the peers.
 //! - A record's partition is its shard, its key says what it is, and its value is the payload.
-//! - It is read from its end, with no offset committed. What is missed is asked for again, where its peer can be asked.
+//! - No offset is committed. A new holder is shown what a partition still has, as old news, since the result of a
+//!   device that cannot be asked again may be among it.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use gapless_model::{Downlink, Downward};
 use gapless_service::{health, retry};
+use parking_lot::Mutex;
 use rdkafka::{
-    ClientContext,
+    ClientContext, Message, Offset,
     consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance},
     error::KafkaError,
 };
@@ -16,17 +22,25 @@ use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use crate::{
-    Error, KafkaDownlink, KafkaSettings, PATIENCE, blocking, downlink::downward, group::report,
+    Error, KafkaDownlink, KafkaSettings, PATIENCE, blocking, downlink::downward, extents::offsets, group::report,
     topics::ensure_short_lived,
 };
 
 const POLL: Duration = Duration::from_millis(200);
 
-struct Holder(watch::Sender<BTreeSet<u16>>);
+/// The shards, and where each partition ended when it came to this process.
+struct Holder(watch::Sender<BTreeSet<u16>>, Mutex<BTreeMap<i32, i64>>);
 
 impl ClientContext for Holder {}
 
 impl ConsumerContext for Holder {
+    fn pre_rebalance(&self, member: &BaseConsumer<Self>, change: &Rebalance<'_>) {
+        if let Rebalance::Assign(partitions) = change {
+            let ends = offsets(member, (*partitions).clone(), Offset::End).unwrap_or_default();
+            self.1.lock().extend(ends.into_iter().map(|((_, partition), end)| (partition, end)));
+        }
+    }
+
     fn post_rebalance(&self, member: &BaseConsumer<Self>, _: &Rebalance<'_>) {
         let held = member.assignment().unwrap_or_default();
         let held: BTreeSet<_> = held.elements().iter().map(|element| element.partition() as u16).collect();
@@ -61,12 +75,13 @@ pub async fn follow_signals(
     shards: u16,
     held: watch::Sender<BTreeSet<u16>>,
     onward: Arc<dyn Downlink>,
+    as_old_news: fn(Downward) -> Option<Downward>,
     stop: CancellationToken,
 ) -> Result<(), Error> {
     let (mut config, topic) = (settings.client_config()?, settings.commands_topic());
     ensure_short_lived(settings, topic.clone(), shards).await?;
-    config.set("group.id", format!("{}.dispatchers", settings.group)).set("auto.offset.reset", "latest");
-    let member: Arc<BaseConsumer<_>> = Arc::new(config.create_with_context(Holder(held))?);
+    config.set("group.id", format!("{}.dispatchers", settings.group)).set("auto.offset.reset", "earliest");
+    let member: Arc<BaseConsumer<_>> = Arc::new(config.create_with_context(Holder(held, Mutex::default()))?);
     let partitions = || {
         let (member, topic) = (member.clone(), topic.clone());
         let count = move |found: rdkafka::metadata::Metadata| found.topics().iter().map(|t| t.partitions().len()).sum();
@@ -80,7 +95,12 @@ pub async fn follow_signals(
     blocking(move || {
         while !stop.is_cancelled() {
             match member.poll(POLL) {
-                Some(Ok(record)) => onward.offer(downward(&record)),
+                Some(Ok(record)) => {
+                    let is_old =
+                        member.context().1.lock().get(&record.partition()).is_some_and(|end| record.offset() < *end);
+                    let signal = if is_old { as_old_news(downward(&record)) } else { Some(downward(&record)) };
+                    signal.into_iter().for_each(|signal| onward.offer(signal));
+                }
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(error),
                 Some(Err(error)) => report(&error),
                 None => {}

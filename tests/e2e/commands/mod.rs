@@ -197,3 +197,25 @@ async fn kills_in_standalone_run_nothing_twice_or_late() {
 async fn kills_in_a_cluster_run_nothing_twice_or_late() {
     kills_run_nothing_twice_or_late(Backend::Cluster).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers"]
+async fn result_of_a_sole_attempt_that_comes_while_no_dispatcher_runs_is_not_forgotten() {
+    let _shared = crate::SERVERS.read().await;
+    let mut centre = Centre::on(Backend::Cluster).await;
+    let key: Key = centre.key("valve").parse().unwrap();
+    let options = ClientOptions::passing(centre.pipeline.url().parse().unwrap(), "test");
+    let mut device = Publisher::connect(ClientOptions { client_id: "valve".into(), ..options }, 1).await.unwrap();
+    let mut say = async |head: String| {
+        let signature = u128::from_be_bytes(key.sign("reply", head.clone().into())[head.len()..].try_into().unwrap());
+        device.publish("gapless/uplink/valve/reply", format!(r#"{head},"signature":"{signature:032x}"}}"#)).await;
+        device.flush().await;
+    };
+    let id = centre.send(&json!({ "name": "set", "devices": ["valve"], "ttl": "5m" }));
+    say(r#"{"dedup":false"#.into()).await;
+    until("it is sent", async || centre.status(&id).filter(|status| status["states"]["sent"] == 1)).await;
+    centre.dispatcher().stop().await;
+    say(format!(r#"{{"id":"{id}","state":"executed""#)).await;
+    centre.dispatcher().restart();
+    assert_eq!(centre.finished(&id).await["outcome"], "succeeded");
+}
