@@ -1,6 +1,8 @@
 //! One frame. Every number is big-endian.
 //! The CRC finds accidents and where a frame ends. Only the signature says who wrote it.
 
+use crc::{CRC_16_IBM_3740, Crc, Table};
+
 use crate::Key;
 
 pub(crate) const MAGIC: u8 = 0x5A;
@@ -10,7 +12,9 @@ const PAYLOAD_AT: usize = 29;
 const SIGNATURE_BYTES: usize = 8;
 const CRC_BYTES: usize = 2;
 const RETRIES_MAX: u8 = 31;
-static CRC: crc::Crc<u16> = crc::Crc::<u16>::new(&crc::CRC_16_IBM_3740);
+/// Each takes 512 bytes. A microcontroller is short of flash, and an edge of time.
+const CRC_TABLES: usize = if cfg!(target_os = "none") { 1 } else { 16 };
+static CRC: Crc<u16, Table<CRC_TABLES>> = Crc::<u16, Table<CRC_TABLES>>::new(&CRC_16_IBM_3740);
 
 /// All of a frame but its payload.
 pub const OVERHEAD_BYTES: usize = PAYLOAD_AT + SIGNATURE_BYTES + CRC_BYTES;
