@@ -38,6 +38,19 @@ lint: lint-web
 	$(PYTHON_TOOLS)/ruff format --check tests/clients
 	$(PYTHON_TOOLS)/mypy --config-file tests/clients/pyproject.toml tests/clients
 
+.PHONY: lint-frames
+lint: lint-frames
+
+# The example device in C, and the codec as a Cortex-M has it: with no standard library. Rust that came without rustup
+# may lack that target.
+lint-frames: C_TOOLS := $(PYTHON_TOOLS)/../../clang/bin
+lint-frames:
+	tests/servers/fetch.sh build-tools python clang
+	$(C_TOOLS)/clang-format --dry-run --Werror examples/frames/*.[ch]
+	$(C_TOOLS)/clang-tidy --quiet examples/frames/*.c -- -std=c11 -D_POSIX_C_SOURCE=200809L
+	if rustup target add thumbv7em-none-eabi; then cargo build --locked --package gapless-frames --target thumbv7em-none-eabi; \
+	else echo "skipped: the build for Cortex-M, since rustup did not give its target" >&2; fi
+
 .PHONY: lint-web test-browser
 
 lint-web:

@@ -150,6 +150,6 @@ fn lock(path: &std::path::Path) -> io::Result<Folder> {
 }
 
 /// From the system's randomness. A seed from the clock could repeat on a gateway that always boots at 1970.
-fn seed() -> u64 {
+pub(crate) fn seed() -> u64 {
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
 }

@@ -18,6 +18,13 @@
 
 #include "node.h"
 
+/* Deadlines need a clock that counts sleep, which Linux's monotonic one does not. */
+#ifdef CLOCK_BOOTTIME
+#define UPTIME CLOCK_BOOTTIME
+#else
+#define UPTIME CLOCK_MONOTONIC
+#endif
+
 enum word { N, RPM, TEMPERATURE, SET_SPEED };
 enum { READING_EVERY_MS = 10, RPM_MAX = 3000 };
 
@@ -68,7 +75,7 @@ static bool record(struct node *node, int64_t n) {
     put_number(&values, N, n, 0);
     put_number(&values, RPM, rpm, 0);
     put_number(&values, TEMPERATURE, n - 50, 1);
-    return node_record(node, &values, clock_ms(CLOCK_MONOTONIC));
+    return node_record(node, &values, clock_ms(UPTIME));
 }
 
 int main(int count, char **arguments) {
@@ -89,11 +96,11 @@ int main(int count, char **arguments) {
     uint64_t read_at_ms = 0;
     for (int64_t taken = 0;;) {
         if (input < 0) connect_to(is_tcp ? SOCK_STREAM : SOCK_DGRAM, (uint16_t)strtoul(arguments[5], NULL, 10));
-        if (taken < readings && clock_ms(CLOCK_MONOTONIC) >= read_at_ms && record(&node, taken)) {
-            read_at_ms = clock_ms(CLOCK_MONOTONIC) + READING_EVERY_MS;
+        if (taken < readings && clock_ms(UPTIME) >= read_at_ms && record(&node, taken)) {
+            read_at_ms = clock_ms(UPTIME) + READING_EVERY_MS;
             taken++;
         }
-        node_poll(&node, clock_ms(CLOCK_MONOTONIC));
+        node_poll(&node, clock_ms(UPTIME));
         if (node.refusal) (void)fprintf(stderr, "refused, for reason %" PRId64 "\n", node.refusal);
         node.refusal = 0;
 
@@ -102,7 +109,7 @@ int main(int count, char **arguments) {
         uint8_t bytes[FRAME_BYTES_MAX];
         const ssize_t length = read(input, bytes, sizeof bytes);
         if (length > 0) {
-            node_receive(&node, bytes, (size_t)length, clock_ms(CLOCK_MONOTONIC));
+            node_receive(&node, bytes, (size_t)length, clock_ms(UPTIME));
         } else if (is_stdio) {
             return 0;
         } else if (is_tcp) {

@@ -7,6 +7,7 @@ mod commands;
 mod edge;
 mod export;
 mod filled;
+mod frames;
 mod inputs;
 mod peers;
 mod pipeline;
@@ -31,6 +32,9 @@ impl Choice {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let choice = Choice(std::env::args().skip(1).collect());
+    if let [frames::LOAD_ARGUMENT, count] = choice.0.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        return Ok(frames::print_load(count.parse()?)?);
+    }
     let readings = std::env::var("READINGS").map_or(Ok(1_000_000), |count| count.parse())?;
     let mut report = Report::default();
     pipeline::run(&choice, readings, &mut report).await?;
@@ -39,5 +43,6 @@ async fn main() -> anyhow::Result<()> {
     proof::run(&choice, readings, &mut report).await?;
     export::run(&choice, readings, &mut report).await?;
     commands::run(&choice, readings, &mut report).await?;
+    frames::run(&choice, readings, &mut report).await?;
     report.finish()
 }

@@ -8,6 +8,7 @@ mod crashes;
 mod deploy;
 mod drills;
 mod export;
+mod frames;
 mod gateways;
 mod import;
 mod inputs;

@@ -6,6 +6,7 @@ mod gateway;
 mod load;
 mod pipeline;
 mod process;
+mod radio;
 mod servers;
 
 use std::{
@@ -20,6 +21,7 @@ pub use gateway::{FlakyLink, Gateway};
 pub use load::{Load, VALUE_NAMES, publish, publisher};
 pub use pipeline::{Backend, Pipeline};
 pub use process::{Finished, Process, binary, gapless, run};
+pub use radio::Radio;
 pub use servers::{Servers, tool};
 
 /// Long enough for a busy machine; a test that passes never waits it out.

@@ -64,6 +64,11 @@ need_chromium() {
     install_packages chromium
 }
 
+fetch_clang() {
+    "$cache/python/bin/python" -m venv .
+    bin/pip install -q --disable-pip-version-check clang-format==23.1.3 clang-tidy==23.1.4
+}
+
 fetch_bento() {
     need go golang-go
     cp "$here/../peers/bento/main.go" .
@@ -105,7 +110,7 @@ for name in "$@"; do
         python) fetch=fetch_python inputs=("$here/../clients/requirements.txt") ;;
         browser) fetch=fetch_browser inputs=("$here/../browser/requirements.txt") ;;
         javascript) fetch=fetch_javascript inputs=("$here/javascript/package.json") ;;
-        mosquitto | bento | telegraf | kubernetes | prometheus) fetch=fetch_$name inputs=(/dev/null) ;;
+        mosquitto | clang | bento | telegraf | kubernetes | prometheus) fetch=fetch_$name inputs=(/dev/null) ;;
         *) fail "there is no recipe for $name" ;;
     esac
     recipe=$({ declare -f "$fetch"; cat "${inputs[@]}"; } | cksum)

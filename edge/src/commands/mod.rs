@@ -23,7 +23,7 @@
 pub mod mqtt;
 mod runner;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use gapless_commands::{Call, Key, Outcome};
 
@@ -47,7 +47,12 @@ pub trait Handler: Send + Sync {
         true
     }
 
-    /// Called at most once for a command and device, and before its deadline. After a minute it is dropped, and the
+    /// How long the call may run.
+    fn patience(&self, _call: &Call) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    /// Called at most once for a command and device, and before its deadline. Past its patience it is dropped, and the
     /// outcome is unknown. One that waits before it acts should ask [`is_late`] first.
     async fn execute(&self, call: &Call) -> Outcome;
 }

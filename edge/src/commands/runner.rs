@@ -16,7 +16,6 @@ use tracing::warn;
 use super::{Call, Commands, Handler, Outcome, is_late};
 use crate::{Folder, Now};
 
-const HANDLER_PATIENCE: Duration = Duration::from_secs(60);
 /// At a stop, running commands are waited for this long.
 const FAREWELL: Duration = Duration::from_secs(2);
 /// Past these, messages are dropped, and the centre asks again.
@@ -174,6 +173,6 @@ async fn execute(handlers: Arc<[Arc<dyn Handler>]>, call: Call) -> Outcome {
     if is_late(&call) {
         return Outcome::Expired;
     }
-    let outcome = tokio::time::timeout(HANDLER_PATIENCE, handler.execute(&call)).await;
-    outcome.unwrap_or_else(|_| Outcome::Unknown("its handler had not ended after a minute".into()))
+    let outcome = tokio::time::timeout(handler.patience(&call), handler.execute(&call)).await;
+    outcome.unwrap_or_else(|_| Outcome::Unknown("its handler did not end in its time".into()))
 }

@@ -2,6 +2,7 @@
 //! Each is a task of its own that waits only for its peer and for the spool, so none holds up another.
 
 pub mod file;
+pub mod frames;
 pub mod modbus;
 pub mod mqtt;
 #[cfg(feature = "opcua")]

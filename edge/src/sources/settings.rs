@@ -23,7 +23,7 @@ pub(crate) fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Durat
 /// A port alone means loopback.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Written")]
-pub(super) struct Listen(SocketAddr);
+pub(super) struct Listen(pub(super) SocketAddr);
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "a port, or \"HOST:PORT\"")]

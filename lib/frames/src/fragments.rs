@@ -91,7 +91,8 @@ impl<const BYTES: usize> Reassembly<BYTES> {
         }
         self.total = 0;
         let sum = |lengths: &[u16]| lengths.iter().copied().map(usize::from).sum::<usize>();
-        let (index, lengths) = (usize::from(head.index), self.lengths.get_mut(..head.total.into()).ok_or(Inconsistent)?);
+        let (index, lengths) =
+            (usize::from(head.index), self.lengths.get_mut(..head.total.into()).ok_or(Inconsistent)?);
         if *lengths.get(index).filter(|_| !payload.is_empty()).ok_or(Inconsistent)? == 0 {
             let (at, end) = (sum(&lengths[..index]), sum(lengths));
             if end + payload.len() > BYTES {

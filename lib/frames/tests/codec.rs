@@ -14,9 +14,15 @@ use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed}
 const KEY: Key = Key([7; 16]);
 
 fn heads() -> impl Strategy<Value = Head> {
-    (0..Kind::ALL.len(), any::<(u64, u64, u16, u16)>(), 0..8_u8, 0..32_u8).prop_map(|(kind, numbers, priority, retries)| {
-        Head { priority, retries, index: numbers.2, total: numbers.3, ..Head::new(Kind::ALL[kind], numbers.0, numbers.1) }
-    })
+    (0..Kind::ALL.len(), any::<(u64, u64, u16, u16)>(), 0..8_u8, 0..32_u8).prop_map(
+        |(kind, numbers, priority, retries)| Head {
+            priority,
+            retries,
+            index: numbers.2,
+            total: numbers.3,
+            ..Head::new(Kind::ALL[kind], numbers.0, numbers.1)
+        },
+    )
 }
 
 fn digits() -> impl Strategy<Value = i64> {
@@ -122,7 +128,9 @@ fn fragment_size_grows_after_ten_clean_frames_shrinks_on_loss_and_keeps_its_boun
 fn fragment_with_no_place_or_no_room_is_refused() {
     for (index, total, length) in [(2, 2, 1), (0, 0, 1), (0, 33, 1), (0, 2, 0), (0, 2, 101)] {
         let (head, mut outcomes) = (Head { index, total, ..Head::new(Kind::Status, 1, 1) }, vec![]);
-        each_frame(&frame(head, &vec![0; length], &KEY), |frame| outcomes.push(Reassembly::<100>::default().add(&frame).err()));
+        each_frame(&frame(head, &vec![0; length], &KEY), |frame| {
+            outcomes.push(Reassembly::<100>::default().add(&frame).err())
+        });
         assert_eq!(outcomes, [Some(Inconsistent)]);
     }
 }

@@ -20,7 +20,8 @@ pub(crate) struct Table {
 pub(crate) fn prepare(config: &Config) -> anyhow::Result<Option<Commands>> {
     let writers = config.modbus.iter().filter_map(|modbus| modbus.handler().transpose());
     let publishers = config.commands.mqtt.iter().map(|publisher| Ok(Arc::new(publisher.clone()) as Arc<dyn Handler>));
-    let handlers: Vec<_> = writers.chain(publishers).collect::<Result<_, _>>()?;
+    let relay = config.frames.iter().filter_map(|frames| frames.handler()).map(Ok);
+    let handlers: Vec<_> = writers.chain(publishers).chain(relay).collect::<Result<_, _>>()?;
     let Some(path) = config.commands.key_file.as_ref().map(|path| config.directory.join(path)) else {
         let next = "set `commands.key_file` to a file that holds what `gapless command key NAME` prints";
         anyhow::ensure!(handlers.is_empty(), "commands are off, so nothing would be written or published: {next}");

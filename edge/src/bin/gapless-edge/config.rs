@@ -28,6 +28,7 @@ pub(crate) struct Config {
     pub(crate) mqtt: Option<sources::mqtt::Settings>,
     pub(crate) post: Option<sources::post::Settings>,
     pub(crate) commands: crate::commands::Table,
+    pub(crate) frames: Option<sources::frames::Settings>,
     pub(crate) file: Vec<sources::file::Settings>,
     pub(crate) modbus: Vec<sources::modbus::Settings>,
     #[cfg(feature = "opcua")]

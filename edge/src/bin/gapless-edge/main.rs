@@ -47,6 +47,11 @@ enum Command {
     /// List or retry the records that the centre refused
     #[command(subcommand)]
     Dead(records::Dead),
+    /// Print the key to put in a node on a frame link
+    FrameKey {
+        /// The node's name
+        name: String,
+    },
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
 }
@@ -80,6 +85,10 @@ fn execute(cli: Cli) -> anyhow::Result<Outcome> {
         Command::Status => status::show(&spool?, cli.json),
         Command::List(args) => args.run(&spool?, cli.json),
         Command::Dead(command) => command.run(&spool?, cli.json),
+        Command::FrameKey { name } => {
+            println!("{}", config.frames.unwrap_or_default().node_key(&config.directory, &name)?);
+            Ok(Outcome::Success)
+        }
         Command::Completions { shell } => {
             let mut script = vec![];
             clap_complete::generate(shell, &mut Cli::command(), "gapless-edge", &mut script);

@@ -18,6 +18,9 @@ pub(crate) fn prepare(
     if let Some(post) = config.post {
         sources.push(post.start(&security.listener, context.clone())?.boxed());
     }
+    if let Some(frames) = config.frames {
+        sources.push(frames.start(&config.directory, context.clone())?.boxed());
+    }
     for (index, file) in config.file.iter().enumerate() {
         let is_repeat = config.file[..index].iter().any(|earlier| earlier.path == file.path);
         anyhow::ensure!(!is_repeat, "two [[file]] tables name {}", file.path.display());

@@ -64,7 +64,8 @@ pub enum State {
 
 impl State {
     /// In the order of their numbers.
-    pub const ALL: [Self; 6] = [Self::Busy, Self::Started, Self::Executed, Self::Failed, Self::Expired, Self::NoSuchUnit];
+    pub const ALL: [Self; 6] =
+        [Self::Busy, Self::Started, Self::Executed, Self::Failed, Self::Expired, Self::NoSuchUnit];
 }
 
 impl From<Outcome> for (State, u16) {

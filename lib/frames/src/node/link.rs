@@ -96,7 +96,8 @@ impl<'a, const SLOTS: usize, const BYTES: usize> Link<'a, SLOTS, BYTES> {
         match found {
             Found::Realigned => self.counts.realignments += 1,
             Found::Damage => {
-                (self.counts.damaged, self.failures) = (self.counts.damaged + 1, (self.failures + 1) % FAILURES_BEFORE_SYNC);
+                (self.counts.damaged, self.failures) =
+                    (self.counts.damaged + 1, (self.failures + 1) % FAILURES_BEFORE_SYNC);
                 if self.failures == 0 {
                     self.last_id += 1;
                     self.answer(Kind::SyncRequest, self.last_id, host);
@@ -114,7 +115,9 @@ impl<'a, const SLOTS: usize, const BYTES: usize> Link<'a, SLOTS, BYTES> {
         let items = Items::read(frame.payload).unwrap_or_default();
         let is_answer = self.asked.is_some_and(|(id, _)| id == head.id);
         match (head.kind, self.keys) {
-            (Kind::Welcome, None) if is_answer && frame.is_signed_by(&self.settings.key) => self.welcome(head, items, now),
+            (Kind::Welcome, None) if is_answer && frame.is_signed_by(&self.settings.key) => {
+                self.welcome(head, items, now)
+            }
             (Kind::Reset, None) if is_answer => {
                 self.refusal = Refusal::ALL.into_iter().find(|why| items.integer(tag::REASON) == Some(*why as i64));
             }
@@ -229,7 +232,8 @@ impl<'a, const SLOTS: usize, const BYTES: usize> Link<'a, SLOTS, BYTES> {
     /// A frame with no payload.
     fn answer(&self, kind: Kind, id: u64, host: &mut impl Host) {
         if let Some(keys) = self.keys {
-            FragmentSize::default().send(Head::new(kind, id, host.uptime_ms()), &[], &keys.up, |frame| host.send(frame));
+            FragmentSize::default()
+                .send(Head::new(kind, id, host.uptime_ms()), &[], &keys.up, |frame| host.send(frame));
         }
     }
 }

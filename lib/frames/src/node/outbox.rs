@@ -82,13 +82,15 @@ impl<const SLOTS: usize, const BYTES: usize> Outbox<SLOTS, BYTES> {
         counts: &mut Counts,
     ) -> Result<bool, Error> {
         let &Status { unit, values, utc_ms, priority, stale_after_ms } = status;
-        let is_wrong = |item: &Item<'_>| usize::from(item.0) >= settings.words.len() || matches!(item.1, Value::Delta(_));
+        let is_wrong =
+            |item: &Item<'_>| usize::from(item.0) >= settings.words.len() || matches!(item.1, Value::Delta(_));
         if unit.len() > NAME_BYTES_MAX || values.is_empty() || values.iter().any(is_wrong) {
             return Err(Error::Invalid);
         }
         let named = (!unit.is_empty()).then_some((tag::UNIT, Value::Text(unit)));
         let payload = Writer::of(named.into_iter().chain(values.iter().copied())).map_err(|_| Error::TooLarge)?;
-        let new = Slot { is_held: true, id, taken_ms: now_ms, utc_ms, priority, stale_after_ms, payload, ..Slot::default() };
+        let new =
+            Slot { is_held: true, id, taken_ms: now_ms, utc_ms, priority, stale_after_ms, payload, ..Slot::default() };
         if settings.fold_within.is_some_and(|tolerance| self.folds(&new, tolerance)) {
             counts.folded += 1;
             return Ok(false);
@@ -148,9 +150,12 @@ impl<const SLOTS: usize, const BYTES: usize> Outbox<SLOTS, BYTES> {
             slot.sent_ms = slot.sent_ms.filter(|_| due_ms(slot).is_some_and(|due| now < due));
         }
         for _ in self.slots.iter().filter(|slot| slot.sent_ms.is_some()).count()..settings.window {
-            let may_go = |slot: &Slot<BYTES>| slot.is_held && slot.sent_ms.is_none() && slot.utc_ms.or(epoch_ms).is_some();
+            let may_go =
+                |slot: &Slot<BYTES>| slot.is_held && slot.sent_ms.is_none() && slot.utc_ms.or(epoch_ms).is_some();
             let ready = (0..SLOTS).filter(|place| may_go(&self.slots[*place]));
-            let Some(place) = ready.min_by_key(|place| (self.slots[*place].priority, self.slots[*place].id)) else { break };
+            let Some(place) = ready.min_by_key(|place| (self.slots[*place].priority, self.slots[*place].id)) else {
+                break;
+            };
             counts.resent += u64::from(self.slots[place].sendings > 0);
             self.send(place, &key, epoch_ms.unwrap_or_default(), settings.deltas, host);
         }
@@ -166,7 +171,8 @@ impl<const SLOTS: usize, const BYTES: usize> Outbox<SLOTS, BYTES> {
             self.offered.take_if(|(id, _)| *id == slot.id);
         }
         let time_ms = *slot.utc_ms.get_or_insert(epoch_ms.saturating_add(slot.taken_ms));
-        let head = Head { priority: slot.priority, retries: slot.sendings, ..Head::new(Kind::Status, slot.id, time_ms) };
+        let head =
+            Head { priority: slot.priority, retries: slot.sendings, ..Head::new(Kind::Status, slot.id, time_ms) };
         let message = short.as_ref().map_or(slot.payload.bytes(), Writer::bytes);
         slot.frames = self.size.send(head, message, key, |frame| host.send(frame)) as u8;
         (slot.sendings, slot.sent_ms) = (slot.sendings.saturating_add(1), Some(host.uptime_ms()));
@@ -203,7 +209,8 @@ impl<const SLOTS: usize, const BYTES: usize> Outbox<SLOTS, BYTES> {
             _ => a == b,
         };
         of_unit.max_by_key(|slot| slot.id).is_some_and(|last| {
-            let apart = new.utc_ms.zip(last.utc_ms).map_or(new.taken_ms.abs_diff(last.taken_ms), |(a, b)| a.abs_diff(b));
+            let apart =
+                new.utc_ms.zip(last.utc_ms).map_or(new.taken_ms.abs_diff(last.taken_ms), |(a, b)| a.abs_diff(b));
             apart < FOLD_WITHIN_MS
                 && (last.priority, last.stale_after_ms) == (new.priority, new.stale_after_ms)
                 && last.payload.items().count() == items.count()

@@ -69,7 +69,8 @@ fn feed_a_node(mut input: &[u8]) {
     let (mut board, settings) = (Board::default(), Settings::new("n", Key::NONE, &["a", "b"]));
     let mut node = Node::<4, 600>::new(settings, 1).expect("the settings are sound");
     node.poll(&mut board);
-    let (hello, said) = (board.last_id, [integer(tag::ORDER, ORDER_MARK), integer(tag::NONCE, 1), integer(tag::EDGE, 1)]);
+    let (hello, said) =
+        (board.last_id, [integer(tag::ORDER, ORDER_MARK), integer(tag::NONCE, 1), integer(tag::EDGE, 1)]);
     let (said, key) = (Writer::<32>::of(said).expect("it fits"), Key::NONE.session(hello, 1).down);
     node.receive(&frame(Head::new(Kind::Welcome, hello, 1), said.bytes(), &Key::NONE), &mut board);
     while let Some((&[kind, back, time, place, length], rest)) = input.split_first_chunk() {
