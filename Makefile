@@ -1,6 +1,7 @@
 SERVERS := tests/servers/servers.sh
 PYTHON_TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gapless/python/bin
 BROWSER_TOOLS := $(PYTHON_TOOLS)/../../browser/bin
+ANALYSIS_TOOLS := $(PYTHON_TOOLS)/../../analysis/bin
 JAVASCRIPT_TOOLS := $(PYTHON_TOOLS)/../../javascript/node_modules/.bin
 
 # Runs the second argument on a fresh set of servers at the first argument's offset, and stops them however it ends.
@@ -18,7 +19,7 @@ run:
 test: lint
 	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq
 	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored)
-	$(MAKE) test-browser
+	$(MAKE) test-browser test-analysis
 
 # Apart from the rest, since the OPC UA client takes minutes to build.
 test-opcua: OPCUA := --locked --workspace --features gapless-edge/opcua,gapless-tests/opcua
@@ -27,7 +28,7 @@ test-opcua:
 	cargo clippy $(OPCUA) --all-targets -- -D warnings
 	cargo test $(OPCUA) -- --include-ignored opcua manual
 
-lint: lint-web
+lint: lint-web lint-analysis
 	tests/servers/fetch.sh build-tools python
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 $(wildcard lib/*/fuzz/fuzz_targets/*.rs)
@@ -51,6 +52,19 @@ lint-web:
 test-browser:
 	tests/servers/fetch.sh chromium browser
 	$(BROWSER_TOOLS)/pytest -q -p no:cacheprovider tests/browser
+
+.PHONY: lint-analysis test-analysis
+
+lint-analysis:
+	tests/servers/fetch.sh python analysis
+	$(PYTHON_TOOLS)/ruff check --config tests/clients/pyproject.toml tests/analysis examples
+	$(PYTHON_TOOLS)/ruff format --check --config tests/clients/pyproject.toml tests/analysis examples
+	MYPYPATH=tests/browser $(PYTHON_TOOLS)/mypy --config-file tests/clients/pyproject.toml --python-executable $(ANALYSIS_TOOLS)/python tests/analysis examples
+
+# Exports in pandas, pyarrow and DuckDB, and the examples. It drives the same binaries.
+test-analysis:
+	tests/servers/fetch.sh analysis
+	$(ANALYSIS_TOOLS)/pytest -q -rs -p no:cacheprovider tests/analysis
 
 # ONLY=AREA runs one area, and READINGS=N sets the size of a run.
 bench:

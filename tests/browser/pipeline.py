@@ -68,6 +68,13 @@ class Pipeline:
         self.processes.append(process)
         return process
 
+    def run(self, *args: str) -> str:
+        """What a `gapless` command prints. It must succeed."""
+        process = self.spawn("gapless", *args, piped=True)
+        output, _ = process.communicate(timeout=PATIENCE_SECONDS)
+        assert process.returncode == 0, f"gapless {args[0]} has failed"
+        return output.decode()
+
     def start(self, *args: str, config: str = "") -> Process:
         (self.folder / "gapless.toml").write_text(config)
         addresses = ["--mqtt", f"127.0.0.1:{self.mqtt_port}", "--http", f"127.0.0.1:{self.http_port}"]

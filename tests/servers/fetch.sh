@@ -39,6 +39,13 @@ fetch_browser() {
     bin/pip install -q --disable-pip-version-check -r "$here/../browser/requirements.txt"
 }
 
+fetch_pytest() {
+    need python3 python3
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+    python3 -m venv .
+    bin/pip install -q --disable-pip-version-check -r "$here/../$1/requirements.txt"
+}
+
 fetch_javascript() {
     cp "$here/javascript/package.json" .
     npm install --silent --no-audit --no-fund --ignore-scripts
@@ -90,6 +97,7 @@ for name in "$@"; do
         registry) fetch=fetch_registry inputs=("$here/registry/pom.xml") ;;
         python) fetch=fetch_python inputs=("$here/../clients/requirements.txt") ;;
         browser) fetch=fetch_browser inputs=("$here/../browser/requirements.txt") ;;
+        analysis) fetch=fetch_pytest inputs=("$here/../$name/requirements.txt") ;;
         javascript) fetch=fetch_javascript inputs=("$here/javascript/package.json") ;;
         mosquitto | bento | telegraf) fetch=fetch_$name inputs=(/dev/null) ;;
         *) fail "there is no recipe for $name" ;;
