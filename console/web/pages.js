@@ -4,6 +4,7 @@ const modules = await Promise.all([
   import("./pages/overview.js"),
   import("./pages/devices.js"),
   import("./pages/device.js"),
+  import("./pages/availability.js"),
   import("./pages/gateways.js"),
   import("./pages/gateway.js"),
   import("./pages/quarantine.js"),

@@ -82,7 +82,7 @@ def test_values_are_shown_exactly_and_fit_a_phone(pipeline: Pipeline, page: Page
     shown = page.get_by_role("region", name="Latest values").locator("dd")
     expect(shown).to_have_text(["NaN", "1234567890123456789", "-9223372036854775808", "9007199254740993"])
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    for name in "Overview", "Devices", "Gateways", "Quarantine", "Reconciliation", "Changes":
+    for name in "Overview", "Devices", "Availability", "Gateways", "Quarantine", "Reconciliation", "Changes":
         page.get_by_role("navigation").get_by_role("link", name=name).click()
         expect(page.locator(f"[data-ready={name.lower()}]")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, name

@@ -4,7 +4,28 @@ from pipeline import Pipeline, stop
 from playwright.sync_api import Page, expect
 
 
-def test_an_outage_opens_a_gap_that_then_heals(pipeline: Pipeline, page: Page) -> None:
+def retire(pipeline: Pipeline, page: Page) -> None:
+    """A part of the outage's test, since a gateway takes over 20 s to count as offline."""
+    page.get_by_role("link", name="north").click()
+    page.get_by_role("button", name="Retire").click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Reason").fill("lightning")
+    page.keyboard.press("Enter")
+    expect(dialog).to_contain_text(re.compile(r"Retire north\?.*Collected[1-9]"))
+    assert pipeline.get("/gateway", gateway="north")["retired_at"] is None
+    dialog.get_by_role("button", name="Retire").click()
+    expect(page.locator(".heading .pill")).to_have_text("Retired")
+    expect(page.get_by_role("button", name="Retire")).to_have_count(0)
+
+    page.get_by_role("button", name="Reconcile now").click()
+    page.get_by_role("row").filter(has_text="Retired").get_by_role("link").first.click()
+    closed = re.compile(r"[1-9][\d,]* collected = .* 0 retracted .* 0 waiting")
+    expect(page.locator("[data-ready=report] .equation")).to_contain_text(closed)
+    page.get_by_role("link", name="Gateways").click()
+    expect(page.get_by_role("row").filter(has_text="north")).to_contain_text(re.compile("Retired.*Closed"))
+
+
+def test_an_outage_opens_a_gap_that_heals_even_after_a_retirement(pipeline: Pipeline, page: Page) -> None:
     (pipeline.folder / "register.toml").write_text('[[device]]\npattern = "wt-*"\ninterval = "200ms"')
     pipeline.start("--register", "register.toml")
     page.goto(pipeline.page())
@@ -25,6 +46,11 @@ def test_an_outage_opens_a_gap_that_then_heals(pipeline: Pipeline, page: Page) -
     gaps = page.get_by_role("region", name="Gaps")
     expect(gaps).to_contain_text(re.compile("Growing.*Gateway offline"))
 
+    retire(pipeline, page)
+    page.get_by_role("link", name="Overview").click()
+    page.get_by_role("link", name="wt-02").click()
+    expect(gaps).to_contain_text("Lost")
+
     pipeline.link()
     expect(gaps).to_contain_text("None in this range")
     expect(page.get_by_role("region", name="Values", exact=True)).to_contain_text("Backfilled")
@@ -34,8 +60,7 @@ def test_an_outage_opens_a_gap_that_then_heals(pipeline: Pipeline, page: Page) -
 
     page.get_by_role("link", name="Reconciliation").click()
     page.get_by_role("button", name="Reconcile now").click()
-    report = page.get_by_role("row").filter(has_text="local")
-    expect(report).to_contain_text("Matched")
+    report = page.get_by_role("row").filter(has_text=re.compile("Matched.*local"))
     report.get_by_role("link").first.click()
     expect(page.locator(".equation")).to_contain_text(re.compile(r"[1-9][\d,]* collected = .* 0 lost \+ 0 missing"))
 

@@ -54,6 +54,8 @@ def test_a_device_named_script_stays_text_on_every_page(pipeline: Pipeline, page
     shows("[data-ready=device] h1", SCRIPT)
     for where in "figcaption", "dt", "dd", "[aria-label=Conflicts] td":
         shows(where, MARKUP)
+    page.get_by_role("link", name="Availability").click()
+    shows("[data-ready=availability] td", SCRIPT)
     page.get_by_role("link", name="Gateways").click()
     shows("[data-ready=gateways] td", MARKUP)
     page.get_by_role("link", name=MARKUP).click()
@@ -145,6 +147,7 @@ def test_a_token_signs_in_and_its_role_decides_what_can_be_done(pipeline: Pipeli
     expect(page.get_by_role("alert")).to_have_text("That token was not accepted.")
     sign_in(READER)
     expect(page.get_by_role("heading", name="boiler")).to_be_visible()
+    expect(page.get_by_role("button", name="Delete range")).to_be_disabled()
     page.reload()
     with page.expect_download() as download:
         page.get_by_role("button", name="Download CSV").click()

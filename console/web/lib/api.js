@@ -34,8 +34,8 @@ export function post(path, body) {
 }
 
 /** A plain link could not carry the token. @param {string} path @param {Query} query @param {string} fileName */
-export async function download(path, query, fileName) {
-  const href = URL.createObjectURL(await call(path + queryString(query), {}, (response) => response.blob()));
+export async function download(path, query, fileName, method = "GET") {
+  const href = URL.createObjectURL(await call(path + queryString(query), { method }, (response) => response.blob()));
   Object.assign(document.createElement("a"), { href, download: fileName }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -19,12 +19,15 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 /** @param {Figure} n */
 export const measure = (n) => (typeof n === "number" ? String(Number(n.toPrecision(6))) : ABSENT);
 
-/** Rounded down, so that 100% means that nothing is missing. @param {number} stored @param {number} missing */
-export function completeness(stored, missing) {
-  if (stored + missing === 0) return ABSENT;
-  if (missing === 0) return "100%";
-  return `${(Math.min(Math.floor((stored * 10_000) / (stored + missing)), 9999) / 100).toFixed(2)}%`;
+/** Rounded down, so that 100% means that nothing is missing. @param {number | null} share */
+export function percent(share) {
+  if (share === null) return ABSENT;
+  // Without the nudge, a double such as 0.57 falls just short of its own hundredths.
+  return share === 1 ? "100%" : `${(Math.min(Math.floor(share * 10_000 + 1e-9), 9999) / 100).toFixed(2)}%`;
 }
+
+/** @param {number} stored @param {number} missing */
+export const completeness = (stored, missing) => percent(stored + missing === 0 ? null : stored / (stored + missing));
 
 /** @param {number} n */
 export function bytes(n) {

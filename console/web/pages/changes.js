@@ -26,7 +26,7 @@ export default {
       actions.length === 0
         ? empty(
             "Nobody has changed anything",
-            "Each replay, discard and reconciliation is listed here, with the name of its token.",
+            "Each replay, discard, reconciliation, deletion, retirement and backup is listed here, with the name of its token.",
           )
         : table(actions, (row) => `${row.at} ${row.action}`, [
             ["When", (row) => dateTime(row.at)],

@@ -1,20 +1,32 @@
 import { download, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ABSENT, completeness, count, duration, plural, words } from "../lib/format.js";
-import { dateTime, span } from "../lib/time.js";
+import { dateTime, ms, span } from "../lib/time.js";
 import { CAUSE_NAMES, CHECKS, causeLabel, swatch } from "../parts/causes.js";
 import { valueCharts } from "../parts/chart.js";
+import { deleteRange, deletionList } from "../parts/corrections.js";
 import { act } from "../parts/dialog.js";
 import { gapList } from "../parts/gaps.js";
 import { chosenRange, dataElsewhere, rangePicker, rangeSteps } from "../parts/range.js";
-import { card, empty, facts, gatewayLink, heading, pill, search, table, when } from "../parts/widgets.js";
+import {
+  card,
+  empty,
+  facts,
+  gatewayLink,
+  heading,
+  operatorButton,
+  pill,
+  search,
+  table,
+  when,
+} from "../parts/widgets.js";
 
 /**
  * @import { Page } from "../lib/live.js"
  * @import { Params } from "../lib/route.js"
- * @import { Conflict, DeviceDetail, Gaps, Reading, Series } from "../lib/types.js"
+ * @import { Conflict, Deletion, DeviceDetail, Gaps, Reading, Series } from "../lib/types.js"
  * @import { Range } from "../parts/range.js"
- * @typedef {{about: DeviceDetail, series: Series, gaps: Gaps, range: Range}} Data
+ * @typedef {{about: DeviceDetail, series: Series, gaps: Gaps, deletions: Deletion[], range: Range}} Data
  */
 
 const CHARTS_MAX = 12;
@@ -32,32 +44,39 @@ export default {
     /** @type {DeviceDetail} */
     const about = await get("/device", { device });
     const range = chosenRange(params, about.first);
-    /** @type {[Series, Gaps]} */
-    const [series, gaps] = await Promise.all([
+    /** @type {[Series, Gaps, {deletions: Deletion[]}]} */
+    const [series, gaps, { deletions }] = await Promise.all([
       get("/series", { device, ...range }),
       get("/gaps", { device, ...range }),
+      get("/deletions", { device }),
     ]);
-    return { about, series, gaps, range };
+    return { about, series, gaps, deletions, range };
   },
 
   loadMore: ({ about, range }) => get("/conflicts", { device: about.device, ...range, limit: CONFLICTS_MAX }),
 
   view(data, params, more) {
-    const { about, series, gaps, range } = data;
+    const { about, series, gaps, deletions, range } = data;
     const { device } = about;
     const csv = () =>
       act(() => download("/export", { device, from: range.from ?? series.from, to: range.to }, `${device}.csv`));
-    const tools = [rangePicker(range, series), rangeSteps(series), h("button", { onclick: csv }, "Download CSV")];
+    const tools = [
+      rangePicker(range, series),
+      rangeSteps(series),
+      h("button", { onclick: csv }, "Download CSV"),
+      operatorButton("Delete range", () => act(() => deleteRange(device, range, series))),
+    ];
     const noGaps =
       about.checked_by === "nothing"
         ? "This device has no interval and no gateway, so a gap cannot be seen."
         : "None in this range.";
+    const lists = [gapList(gaps, noGaps, false), deletionList(device, deletions), conflictList(more?.conflicts)];
     return [
       heading(device, span(series.from, series.to), tools),
       h(
         "div.with-side",
         {},
-        h("div.stack", {}, values(data, params), gapList(gaps, noGaps, false), conflictList(more?.conflicts)),
+        h("div.stack", {}, values(data, params), lists),
         h("div.stack", {}, latest(about.latest, params), summary(about)),
       ),
     ];
@@ -69,15 +88,19 @@ const matching = (names, params) =>
   names.filter((name) => name.toLowerCase().includes(params.search?.toLowerCase() ?? ""));
 
 /** @param {Data} data @param {Params} params */
-function values({ about, series, gaps }, params) {
+function values({ about, series, gaps, deletions }, params) {
   const all = Object.keys(series.values);
   const names = matching(all, params);
   const causes = CAUSE_NAMES.filter((cause) => gaps.gaps.some((gap) => gap.cause === cause));
+  const retracted = deletions
+    .filter(({ from, to }) => ms(from) < ms(series.to) && ms(to) > ms(series.from))
+    .map(({ from, to }) => ({ from, to, cause: /** @type {const} */ ("retracted") }));
   const legend = [
     swatch("mean", "Mean"),
     swatch("band", `Minimum to maximum of each ${duration(series.step_seconds)}`),
     series.backfilled.length > 0 && swatch("backfilled", "Backfilled"),
     causes.map(causeLabel),
+    retracted.length > 0 && causeLabel("retracted"),
   ];
   const notes = [
     "Drag across a chart to zoom in.",
@@ -87,7 +110,7 @@ function values({ about, series, gaps }, params) {
     gaps.total > gaps.gaps.length &&
       `Only the newest ${plural(gaps.gaps.length, "gap")} are shaded: zoom in for the rest.`,
   ];
-  const charts = valueCharts(series, names.slice(0, CHARTS_MAX), gaps.gaps);
+  const charts = valueCharts(series, names.slice(0, CHARTS_MAX), [...gaps.gaps, ...retracted]);
   return card(
     "Values",
     (all.length > CHARTS_MAX || params.search) && search(params, "Search values"),
@@ -128,6 +151,7 @@ function summary(about) {
       ["Complete, 24 h", checked_by === "nothing" ? null : completeness(stored, missing)],
       ["Stored, 24 h", count(stored)],
       ["Missing, 24 h", count(missing)],
+      ["Retracted, 24 h", count(about.retracted)],
       ["Checked by", CHECKS[checked_by]],
       ["Interval", interval_seconds === null ? null : `${duration(interval_seconds)}, ${about.interval_source}`],
       ["Gateway", gatewayLink(about.gateway)],

@@ -1,7 +1,9 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { bytes, compact, count, duration, words } from "../lib/format.js";
-import { span } from "../lib/time.js";
+import { dateTime, span } from "../lib/time.js";
+import { retire } from "../parts/corrections.js";
+import { act } from "../parts/dialog.js";
 import { equation, gatewayTerms } from "../parts/equation.js";
 import { GAPS_LISTED_MAX, gapList } from "../parts/gaps.js";
 import { gatewayState, outlook } from "../parts/gateway-state.js";
@@ -30,7 +32,7 @@ export default {
     ]),
 
   view([about, gaps, { reports }]) {
-    const { gateway } = about;
+    const { gateway, online, retired_at } = about;
     const main = [
       card("Every reading it has collected", null, equation(about.collected, gatewayTerms(about))),
       lossList(about.losses),
@@ -40,8 +42,14 @@ export default {
     return [
       heading(
         gateway,
-        ["Its figures are from its last heartbeat, ", when(about.heard_at), "."],
+        [
+          retired_at && `It was retired at ${dateTime(retired_at)}. `,
+          "Its figures are from its last heartbeat, ",
+          when(about.heard_at),
+          ".",
+        ],
         gatewayState(about),
+        !online && !retired_at && operatorButton("Retire", () => act(() => retire(gateway))),
         operatorButton("Reconcile now", () => reconcile({ gateway })),
       ),
       h("div.with-side", {}, h("div.stack", {}, main), h("div.stack", {}, backlog(about), agent(about))),

@@ -22,7 +22,7 @@ export default {
   view({ gateways }, params) {
     const found = gateways
       .filter(({ gateway }) => gateway.toLowerCase().includes(params.search?.toLowerCase() ?? ""))
-      .sort((a, b) => Number(a.online) - Number(b.online) || a.gateway.localeCompare(b.gateway));
+      .sort((a, b) => rank(a) - rank(b) || a.gateway.localeCompare(b.gateway));
     const shown = found.slice(offsetOf(params), offsetOf(params) + ROWS);
     const none = gateways.length > 0 ? empty("No gateway matches") : noGateways();
     return [
@@ -35,6 +35,9 @@ export default {
     ];
   },
 };
+
+/** Those that need attention come first. @param {Gateway} gateway */
+const rank = ({ online, retired_at }) => (retired_at ? 2 : Number(online));
 
 function noGateways() {
   return empty(

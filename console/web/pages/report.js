@@ -17,6 +17,7 @@ const ROWS = 50;
 const PAINTS = [
   ["stored", "stored"],
   ["duplicate", "unchecked"],
+  ["retracted", "retracted"],
   ["quarantined", "quarantined"],
   ["waiting", "waiting"],
   ["dropped", "dropped"],

@@ -6,6 +6,7 @@ import { card, gatewayLink, when } from "./widgets.js";
 /** @import { Alert } from "../lib/types.js" */
 
 const SHOWN_MAX = 20;
+const GRAVE = new Set(["mismatch", "spool_filling", "disk_filling"]);
 const UTC_TIME = /\d{4}-\d\d-\d\dT[\d:.]+Z/g;
 
 /** @param {Alert[]} firing */
@@ -24,7 +25,7 @@ export function alerts(firing) {
 function entry({ alert, gateway, since, summary }) {
   return h(
     "li",
-    { key: `${alert} ${gateway}`, class: alert === "mismatch" || alert === "spool_filling" ? "bad" : "warn" },
+    { key: `${alert} ${gateway}`, class: GRAVE.has(alert) ? "bad" : "warn" },
     h("div", {}, h("strong", {}, words(alert)), gateway && gatewayLink(gateway), when(since)),
     h(
       "p",

@@ -23,5 +23,5 @@ export const CHECKS = { sequence: "Sequence and time", time: "Time only", nothin
 /** @param {string} paint A cause, or another of the paints in theme.css. @param {string} text */
 export const swatch = (paint, text) => h("span.key", {}, h("i", { "data-paint": paint }), text);
 
-/** @param {Cause | null} cause */
-export const causeLabel = (cause) => cause && swatch(cause, CAUSES[cause].label);
+/** What was retracted is marked as a cause is, but is never missing. @param {Cause | "retracted" | null} cause */
+export const causeLabel = (cause) => cause && swatch(cause, cause === "retracted" ? "Retracted" : CAUSES[cause].label);

@@ -1,5 +1,5 @@
 // One value over time: its mean as a line inside the band from its minimum to its maximum.
-// The line breaks only at a gap, so a device that reports less often than the chart's step still has one.
+// The line breaks only at a gap or a deletion, so a device that reports less often than the chart's step still has one.
 
 import { h, render } from "../lib/dom.js";
 import { compact, measure } from "../lib/format.js";
@@ -9,8 +9,8 @@ import uPlot from "../vendor/uplot.js";
 import { CAUSE_NAMES, causeLabel } from "./causes.js";
 
 /**
- * @import { Cause, Gap, Series } from "../lib/types.js"
- * @typedef {{from: number, to: number, cause: Cause}} Shade
+ * @import { Cause, Series } from "../lib/types.js"
+ * @typedef {{from: number, to: number, cause: Cause | "retracted"}} Shade
  * @typedef {{from: number, to: number, shades: Shade[], backfilled: number[][], colours: Record<string, string>}} Scene
  * @typedef {{plot: uPlot, scene: Scene, resizing: ResizeObserver}} Chart
  */
@@ -19,13 +19,13 @@ const DRAG_PIXELS_MIN = 5;
 /** @type {WeakMap<Element, Chart>} */
 const charts = new WeakMap();
 
-/** @param {Series} series @param {string[]} names @param {Gap[]} gaps */
-export function valueCharts(series, names, gaps) {
+/** @param {Series} series @param {string[]} names @param {{from: string, to: string, cause: Shade["cause"]}[]} holes */
+export function valueCharts(series, names, holes) {
   /** @type {Scene} */
   const scene = {
     from: ms(series.from),
     to: ms(series.to),
-    shades: gaps.map(({ from, to, cause }) => ({ from: ms(from), to: ms(to), cause })),
+    shades: holes.map(({ from, to, cause }) => ({ from: ms(from), to: ms(to), cause })),
     backfilled: series.backfilled.map(({ from, to }) => [ms(from), ms(to)]),
     colours: themeColours(),
   };
@@ -39,7 +39,7 @@ export function valueCharts(series, names, gaps) {
 /** A canvas cannot use CSS variables, so they are resolved through an element. */
 function themeColours() {
   const probe = document.body.appendChild(document.createElement("i"));
-  const colours = ["accent", "muted", "rule", "backfilled", ...CAUSE_NAMES].map((name) => {
+  const colours = ["accent", "muted", "rule", "backfilled", "retracted", ...CAUSE_NAMES].map((name) => {
     probe.style.color = `var(--${name})`;
     return [name, getComputedStyle(probe).color];
   });

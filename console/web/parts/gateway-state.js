@@ -6,7 +6,8 @@ import { pill } from "./widgets.js";
 /** @import { Gateway } from "../lib/types.js" */
 
 /** @param {Gateway} gateway */
-export function gatewayState({ online, filling }) {
+export function gatewayState({ online, filling, retired_at }) {
+  if (retired_at) return pill("plain", "Retired");
   return h(
     "span.row",
     {},
@@ -16,7 +17,9 @@ export function gatewayState({ online, filling }) {
 }
 
 /** @param {Gateway} gateway */
-export function outlook({ online, waiting, seconds_to_drain, seconds_to_full, oldest_unconfirmed_seconds }) {
+export function outlook(gateway) {
+  const { online, retired_at, waiting, seconds_to_drain, seconds_to_full, oldest_unconfirmed_seconds } = gateway;
+  if (retired_at) return "Closed";
   if (!online) return waiting > 0 ? "Unknown until it is back" : "Clear when last heard";
   if (waiting === 0) return "Clear";
   if ((oldest_unconfirmed_seconds ?? 0) < IN_FLIGHT_SECONDS) return "Keeping up";

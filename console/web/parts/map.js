@@ -36,8 +36,8 @@ export function completenessMap(map, range) {
 }
 
 export function legend() {
-  const paints = [swatch("stored", "Complete"), CAUSE_NAMES.map(causeLabel), swatch("unchecked", CHECKS.nothing)];
-  return h("div.legend", {}, paints, swatch("idle", "Nothing due"));
+  const paints = [swatch("stored", "Complete"), CAUSE_NAMES.map(causeLabel), causeLabel("retracted")];
+  return h("div.legend", {}, paints, swatch("unchecked", CHECKS.nothing), swatch("idle", "Nothing due"));
 }
 
 /** @param {Completeness} map */
@@ -68,10 +68,11 @@ function row({ device, cells, stored, missing, checked_by }, range) {
 function runs(cells, unchecked) {
   /** @type {{paint: string, level: number, length: number}[]} */
   const found = [];
-  for (const [stored, missing, cause] of cells) {
+  for (const [stored, missing, cause, retracted] of cells) {
     const whole = stored === 0 ? "idle" : unchecked ? "unchecked" : "stored";
-    const paint = missing > 0 ? (cause ?? "lost") : whole;
-    const level = missing > 0 ? Math.ceil((LEVELS * missing) / (stored + missing)) : LEVELS;
+    const paint = missing > 0 ? (cause ?? "lost") : retracted > 0 ? "retracted" : whole;
+    const absent = missing || retracted;
+    const level = absent > 0 ? Math.ceil((LEVELS * absent) / (stored + absent)) : LEVELS;
     const last = found.at(-1);
     if (last?.paint === paint && last.level === level) last.length += 1;
     else found.push({ paint, level, length: 1 });
@@ -151,12 +152,15 @@ function drawCursor(element, map) {
 }
 
 /** @param {Row} row @param {Cell} cell @param {[number, number]} times */
-function describe(row, [stored, missing, cause], times) {
+function describe(row, [stored, missing, cause, retracted], times) {
   return [
     h("strong", {}, row.device),
     h("span.muted", {}, span(...times)),
-    stored + missing === 0 ? swatch("idle", "Nothing was due") : swatch("stored", `${count(stored)} stored`),
+    stored + missing + retracted === 0
+      ? swatch("idle", "Nothing was due")
+      : swatch("stored", `${count(stored)} stored`),
     missing > 0 && swatch(cause ?? "lost", `${count(missing)} ${CAUSES[cause ?? "lost"].where}`),
+    retracted > 0 && swatch("retracted", `${count(retracted)} retracted`),
     row.checked_by !== "sequence" &&
       h("span.muted", {}, row.checked_by === "time" ? "Checked by time only" : CHECKS.nothing),
   ];

@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 import { go } from "../lib/route.js";
 import { fromWall, iso, ms, span, wall } from "../lib/time.js";
 import { ask } from "./dialog.js";
+import { field } from "./widgets.js";
 
 /**
  * @import { Params } from "../lib/route.js"
@@ -44,14 +45,13 @@ export function rangePicker(range, shown) {
   );
 }
 
+/** Its text is read with `fromWall`. @param {string} label @param {string} name @param {string} [time] */
+export const timeField = (label, name, time) =>
+  field(label, { type: "datetime-local", step: 1, required: true, name, value: time && wall(time).slice(0, 19) });
+
 /** @param {{from: string, to: string}} shown */
-async function askForRange(shown) {
-  /** @param {string} label @param {"from" | "to"} name */
-  const field = (label, name) => {
-    const value = wall(shown[name]).slice(0, 19);
-    return h("label.field", {}, label, h("input", { type: "datetime-local", step: 1, required: true, name, value }));
-  };
-  const fields = await ask("Choose a range", [field("From", "from"), field("To", "to")], "Show");
+async function askForRange({ from, to }) {
+  const fields = await ask("Choose a range", [timeField("From", "from", from), timeField("To", "to", to)], "Show");
   if (fields) go({ from: iso(fromWall(fields.from)), to: iso(fromWall(fields.to)) });
 }
 

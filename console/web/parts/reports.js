@@ -15,6 +15,7 @@ export const OUTCOMES = {
   healed: ["good", "The store lacked readings, and the gateway has sent them again."],
   mismatch: ["bad", "The store still lacks readings that the gateway holds."],
   unreachable: ["warn", "The gateway did not answer. Try again when it is online."],
+  retired: ["plain", "The gateway is retired, so nothing was compared. This equation is its last."],
 };
 
 /** @param {Report} report */

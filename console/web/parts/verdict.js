@@ -40,7 +40,7 @@ function age({ now, checked_at }) {
 
 /** @param {Overview} overview @returns {[Tone, string, Child]} */
 function judge(overview) {
-  const { checked_at, devices, devices_unchecked, stored, missing, by_cause, last } = overview;
+  const { checked_at, devices, devices_unchecked, stored, missing, retracted, by_cause, last } = overview;
   if (!checked_at) return ["plain", "Checking your data…", "The first check since the start has not ended yet."];
   if (ms(overview.now) - ms(checked_at) > CHECK_AGE_MAX_MS) {
     return ["warn", "The last check is out of date", "Look in the server's log for the cause."];
@@ -56,11 +56,14 @@ function judge(overview) {
     ];
   }
   if (devices === 0) return ["plain", "No readings yet", "This page fills in as soon as a device reports."];
+  const deleted = retracted > 0 && swatch("retracted", `${count(retracted)} retracted by an operator`);
+  if (stored === 0 && deleted) return ["plain", "No readings in the last 24 hours", deleted];
   if (stored === 0) return ["plain", "No readings in the last 24 hours", `The newest was taken ${ago(last)}.`];
   const doubts = reasonsToDoubt(overview);
   if (doubts.length > 0) {
     return [devices_unchecked > 0 && doubts.length === 1 ? "info" : "warn", "No gaps found", doubts.join(" ")];
   }
+  if (deleted) return ["good", "Nothing is missing", [deleted, "Every other reading of the last 24 hours is stored."]];
   return ["good", "Your data is complete", "Every reading that was due in the last 24 hours is stored."];
 }
 

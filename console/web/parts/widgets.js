@@ -122,6 +122,9 @@ export function choice(params, name, label, options) {
   );
 }
 
+/** An input under its label. @param {string} label @param {import("../lib/dom.js").Props} props */
+export const field = (label, props) => h("label.field", {}, label, h("input", props));
+
 /** A button that changes something, which a reader may not. @param {string} text @param {() => unknown} onclick */
 export function operatorButton(text, onclick, { primary = false, disabled = false } = {}) {
   const title = !mayOperate() && "This needs an operator's token";
