@@ -44,6 +44,7 @@ def test_a_month_is_reported_exported_and_backed_up(pipeline: Pipeline, page: Pa
     page.get_by_label("Zone").fill("Europe/Paris")
     page.keyboard.press("Enter")
     turbine = ["<b>Nord</b>", "wt-01", "Time only", "90.00%", "30", "27", "27", "0", "3", "3"]
+    turbine.append("2026-03-01 04:30:00 to 09:20:00")
     expect(page.get_by_role("row").filter(has_text="wt-01").get_by_role("cell")).to_have_text(turbine)
     expect(page.get_by_role("link", name="mast")).to_have_count(0)
     assert "March 2026 (Europe/Paris)" in download(page, "Download HTML").read_text()
