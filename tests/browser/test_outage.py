@@ -11,15 +11,18 @@ def retire(pipeline: Pipeline, page: Page) -> None:
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("Reason").fill("lightning")
     page.keyboard.press("Enter")
-    expect(dialog).to_contain_text(re.compile(r"Retire north\?.*Collected[1-9]"))
-    assert pipeline.get("/gateway", gateway="north")["retired_at"] is None
+    expect(dialog).to_contain_text("Retire north?")
+    last = pipeline.get("/gateway", gateway="north")
+    assert last["retired_at"] is None
+    counts = [last[name] for name in ("collected", "acknowledged", "dead", "dropped", "waiting")]
+    expect(dialog.get_by_role("definition")).to_have_text([f"{count:,}" for count in counts])
     dialog.get_by_role("button", name="Retire").click()
     expect(page.locator(".heading .pill")).to_have_text("Retired")
     expect(page.get_by_role("button", name="Retire")).to_have_count(0)
 
     page.get_by_role("button", name="Reconcile now").click()
     page.get_by_role("row").filter(has_text="Retired").get_by_role("link").first.click()
-    closed = re.compile(r"[1-9][\d,]* collected = .* 0 retracted .* 0 waiting")
+    closed = re.compile(f"^{last['collected']:,} collected = .* 0 retracted .* 0 waiting .* {last['waiting']:,} lost")
     expect(page.locator("[data-ready=report] .equation")).to_contain_text(closed)
     page.get_by_role("link", name="Gateways").click()
     expect(page.get_by_role("row").filter(has_text="north")).to_contain_text(re.compile("Retired.*Closed"))

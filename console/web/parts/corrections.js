@@ -54,8 +54,8 @@ export async function retire(gateway) {
   /** @type {Record<"collected" | "acknowledged" | "quarantined" | "dropped" | "lost", number>} */
   const trial = await post("/gateways/retire", { gateway, reason, dry_run: true });
   const note =
-    "This was a dry run. What it still held will count as lost, as will what its devices were due to send until now. " +
-    "If it is ever heard again, it is back.";
+    "This was a dry run, with the counts of its last heartbeat. What it still held will count as lost, as will " +
+    "what its devices were due to send until now. If it is ever heard again, it is back.";
   const outcome = facts([
     ["Collected", count(trial.collected)],
     ["Acknowledged", count(trial.acknowledged)],
