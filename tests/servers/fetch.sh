@@ -46,13 +46,6 @@ fetch_python() {
     bin/pip install -q --disable-pip-version-check -r "$here/../clients/requirements.txt"
 }
 
-fetch_browser() {
-    need python3 python3
-    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
-    python3 -m venv .
-    bin/pip install -q --disable-pip-version-check -r "$here/../browser/requirements.txt"
-}
-
 fetch_pytest() {
     need python3 python3
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
@@ -115,8 +108,7 @@ for name in "$@"; do
         kafka | cassandra | hivemq) fetch=fetch_jars inputs=("$here/$name/pom.xml") ;;
         registry) fetch=fetch_registry inputs=("$here/registry/pom.xml") ;;
         python) fetch=fetch_python inputs=("$here/../clients/requirements.txt") ;;
-        browser) fetch=fetch_browser inputs=("$here/../browser/requirements.txt") ;;
-        analysis) fetch=fetch_pytest inputs=("$here/../$name/requirements.txt") ;;
+        browser | analysis) fetch=fetch_pytest inputs=("$here/../$name/requirements.txt") ;;
         javascript) fetch=fetch_javascript inputs=("$here/javascript/package.json") ;;
         mosquitto | clang | bento | telegraf | kubernetes | prometheus) fetch=fetch_$name inputs=(/dev/null) ;;
         *) fail "there is no recipe for $name" ;;
