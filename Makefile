@@ -15,10 +15,10 @@ run:
 	cargo build --locked --profile quick --package gapless --package gapless-edge --no-default-features
 	examples/wind-farm.sh target/quick target/wind-farm
 
-# CQL=HOST:PORT aims the tests at a store of your own, such as a real ScyllaDB.
+# CQL=HOST:PORT aims the tests at a store of your own, such as a real ScyllaDB. Most tests wait, so four run at once.
 test: lint
 	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq kubernetes prometheus
-	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored)
+	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored --test-threads 4)
 	$(MAKE) test-browser test-analysis
 
 # Apart from the rest, since the OPC UA client takes minutes to build.
