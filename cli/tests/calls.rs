@@ -34,7 +34,7 @@ fn each_mistake_exits_2_and_names_its_cause() -> Result<()> {
         ("gapless devices --config quote.toml", "line "),
         ("gapless devices", "--data DIR"),
         ("gapless query a --data nowhere", "nowhere holds no store"),
-        ("gapless query a --data d --from 2026-03-02 --to 2026-03-01", "is after --to"),
+        ("gapless query a --data d --from 2026-03-02 --to 2026-03-01", "is after the end"),
         ("gapless standalone --data d --broker ws://user:hunter2@127.0.0.1", "ws:// is not supported"),
         ("gapless standalone --data d --broker 127.0.0.1:1 --subscribe 'a#'", "not a topic filter"),
         ("gapless standalone --data d --config shards.toml", "needs --broker"),
@@ -112,7 +112,8 @@ fn every_key_in_the_manual_is_accepted() -> Result<()> {
     let directory = tempfile::tempdir()?;
     let example = include_str!("../../docs/configuration.md").split("```").nth(1).expect("an example");
     std::fs::write(directory.path().join("all.toml"), example.trim_start_matches("toml").replace("\n# ", "\n"))?;
-    std::fs::write(directory.path().join("devices.toml"), "[[device]]\nid = 'a'")?;
+        let register = "device = [{ id = 'a', group = 'billing' }, { id = 'b', group = 'trial' }]";
+    std::fs::write(directory.path().join("devices.toml"), register)?;
     let (status, stdout, stderr) = shell(directory.path(), "echo 1 | gapless decode --topic a --config all.toml")?;
     assert!(status == Some(0) && stdout.contains(r#""values":{"value":1}"#), "{stderr}");
     Ok(())
