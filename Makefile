@@ -16,6 +16,8 @@ run:
 	examples/wind-farm.sh target/quick target/wind-farm
 
 # CQL=HOST:PORT aims the tests at a store of your own, such as a real ScyllaDB. Most tests wait, so four run at once.
+# The servers are restarted too often for Java's optimising compiler to repay its time.
+test: export JDK_JAVA_OPTIONS := -XX:TieredStopAtLevel=1
 test: lint
 	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq kubernetes prometheus
 	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored --test-threads 4)

@@ -2,8 +2,10 @@
 
 use std::{path::PathBuf, process::Command};
 
+use scylla::client::session_builder::SessionBuilder;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::runtime::Builder;
 
 use crate::{Api, Finished, Load, Process, Servers, free_port, gapless, run, until};
 
@@ -163,6 +165,22 @@ impl Pipeline {
                 let sent: Value = serde_json::from_slice(&load.message(index).1).expect("JSON");
                 assert_eq!((&stored["collected_at"], &stored["values"]), (&sent["collected_at"], &sent["values"]));
             }
+        }
+    }
+}
+
+/// Each table that is left makes Cassandra slower to create the next, and takes a megabyte of its heap.
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        let drop_keyspace = async {
+            let session =
+                SessionBuilder::new().known_node(&self.cql).fetch_schema_metadata(false).build().await.ok()?;
+            session.query_unpaged(format!("DROP KEYSPACE IF EXISTS {}", self.name), ()).await.ok()
+        };
+        // On a thread of its own, since the test's runtime cannot be blocked on. A server that is down keeps the tables.
+        let run = || Builder::new_current_thread().enable_all().build().map(|runtime| runtime.block_on(drop_keyspace));
+        if !self.cql.is_empty() {
+            std::thread::scope(|scope| drop(scope.spawn(run)));
         }
     }
 }

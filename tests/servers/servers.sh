@@ -101,7 +101,7 @@ END
 }
 
 start_cassandra() {
-    local sync=${CASSANDRA_SYNC:-batch} heap=${CASSANDRA_HEAP:-1g} opens=() package
+    local sync=${CASSANDRA_SYNC:-batch} heap=${CASSANDRA_HEAP:-2g} opens=() package
     cat >cassandra.yaml <<END
 cluster_name: gapless
 num_tokens: 1
