@@ -20,6 +20,7 @@ const DEVICES_AT_ONCE: usize = 8;
 
 /// One period's availability.
 #[derive(Serialize, ToSchema)]
+#[schema(as = Availability)]
 pub struct Report {
     /// The month or the range, in words.
     pub period: String,
