@@ -15,7 +15,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from paho.mqtt.publish import multiple
 
-BINARIES = Path(os.environ.get("GAPLESS_BINARIES", Path(__file__).parents[2] / "target/debug")).absolute()
+BINARIES = Path(os.environ.get("GAPLESS_BINARIES", Path(__file__).resolve().parents[2] / "target/debug")).absolute()
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("GAPLESS_")}
 PATIENCE_SECONDS = 120
 Process = subprocess.Popen[bytes]
