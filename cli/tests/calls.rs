@@ -112,7 +112,7 @@ fn every_key_in_the_manual_is_accepted() -> Result<()> {
     let directory = tempfile::tempdir()?;
     let example = include_str!("../../docs/configuration.md").split("```").nth(1).expect("an example");
     std::fs::write(directory.path().join("all.toml"), example.trim_start_matches("toml").replace("\n# ", "\n"))?;
-        let register = "device = [{ id = 'a', group = 'billing' }, { id = 'b', group = 'trial' }]";
+    let register = "device = [{ id = 'a', group = 'billing' }, { id = 'b', group = 'trial' }]";
     std::fs::write(directory.path().join("devices.toml"), register)?;
     let (status, stdout, stderr) = shell(directory.path(), "echo 1 | gapless decode --topic a --config all.toml")?;
     assert!(status == Some(0) && stdout.contains(r#""values":{"value":1}"#), "{stderr}");
