@@ -39,18 +39,11 @@ fetch_prometheus() {
     ln -s usr env
 }
 
-fetch_python() {
+fetch_venv() {
     need python3 python3
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
     python3 -m venv .
-    bin/pip install -q --disable-pip-version-check -r "$here/../clients/requirements.txt"
-}
-
-fetch_pytest() {
-    need python3 python3
-    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
-    python3 -m venv .
-    bin/pip install -q --disable-pip-version-check -r "$here/../$1/requirements.txt"
+    bin/pip install -q --disable-pip-version-check -r "${inputs[0]}"
 }
 
 fetch_javascript() {
@@ -107,8 +100,8 @@ for name in "$@"; do
         build-tools | chromium) continue ;;
         kafka | cassandra | hivemq) fetch=fetch_jars inputs=("$here/$name/pom.xml") ;;
         registry) fetch=fetch_registry inputs=("$here/registry/pom.xml") ;;
-        python) fetch=fetch_python inputs=("$here/../clients/requirements.txt") ;;
-        browser | analysis) fetch=fetch_pytest inputs=("$here/../$name/requirements.txt") ;;
+        python) fetch=fetch_venv inputs=("$here/../clients/requirements.txt") ;;
+        browser | analysis) fetch=fetch_venv inputs=("$here/../$name/requirements.txt") ;;
         javascript) fetch=fetch_javascript inputs=("$here/javascript/package.json") ;;
         mosquitto | clang | bento | telegraf | kubernetes | prometheus) fetch=fetch_$name inputs=(/dev/null) ;;
         *) fail "there is no recipe for $name" ;;
