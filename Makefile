@@ -1,3 +1,5 @@
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 SERVERS := tests/servers/servers.sh
 PYTHON_TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gapless/python/bin
 BROWSER_TOOLS := $(PYTHON_TOOLS)/../../browser/bin
@@ -20,7 +22,8 @@ run:
 test: export JDK_JAVA_OPTIONS := -XX:TieredStopAtLevel=1
 test: lint
 	tests/servers/fetch.sh kafka cassandra registry mosquitto hivemq kubernetes prometheus
-	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored --test-threads 4)
+	$(call with_servers,10000,cargo test --locked --workspace --no-fail-fast -- --include-ignored --test-threads 4 2>&1 | tee target/test.log) \
+		|| { grep -A 4 ' panicked at ' target/test.log | cut -c -600; false; }
 	$(MAKE) test-browser test-analysis
 
 # Apart from the rest, since the OPC UA client takes minutes to build.

@@ -132,6 +132,8 @@ impl KafkaSettings {
             let names = "kafka.topic, kafka.quarantine_topic, kafka.heartbeat_topic and kafka.downlink_topic";
             return Err(Error::Unusable(format!("{names} must differ")));
         }
+        // Started by librdkafka, OpenSSL would free itself at exit, under threads that still draw random numbers from it.
+        openssl::init();
         let mut config = ClientConfig::new();
         config.extend(TUNED.map(|(name, value)| (name.to_owned(), value.to_owned())));
         config.extend(FIXED.map(|Fixed(name, _, value, _)| (name.to_owned(), value.to_owned())));
