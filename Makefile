@@ -1,5 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
+
+, := ,
 SERVERS := tests/servers/servers.sh
 PYTHON_TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gapless/python/bin
 BROWSER_TOOLS := $(PYTHON_TOOLS)/../../browser/bin
@@ -9,7 +11,7 @@ JAVASCRIPT_TOOLS := $(PYTHON_TOOLS)/../../javascript/node_modules/.bin
 # Runs the second argument on a fresh set of servers at the first argument's offset, and stops them however it ends.
 with_servers = export SERVERS_OFFSET=$(1); $(SERVERS) wipe; trap '$(SERVERS) wipe' EXIT; trap 'exit 130' INT TERM; $(2)
 
-.PHONY: run test test-opcua lint bench servers servers-stop dist deb
+.PHONY: run drill soak drill-build test test-opcua lint bench servers servers-stop dist deb
 
 # With no Kafka and no CQL in it, this build needs only Rust and a C compiler. It has a directory of its own, so that it
 # never replaces a full binary.
@@ -83,6 +85,26 @@ lint-analysis:
 test-analysis:
 	tests/servers/fetch.sh analysis
 	$(ANALYSIS_TOOLS)/pytest -q -rs -p no:cacheprovider tests/analysis
+
+# Every drill on standalone, and then on three Kafka brokers, the registry and Cassandra. The reports are in target/drill.
+drill: DRILL := target/release/gapless drill --scratch target/drill
+drill: drill-build
+	$(DRILL) --output target/drill/standalone.json
+	$(call with_servers,20000,$(SERVERS) start kafka1 kafka2 kafka3 cassandra registry && \
+		$(DRILL) --output target/drill/cluster.json --kafka 127.0.0.1:29102$(,)127.0.0.1:29104$(,)127.0.0.1:29106 \
+		--scylla $(or $(CQL),127.0.0.1:29042) --registry http://127.0.0.1:28085/apis/ccompat/v6 \
+		--kill-broker '$(SERVERS) kill kafka$$BROKER_ID')
+
+# Half an hour of random faults on Kafka and Cassandra. SEED=N draws the same faults again.
+soak: drill-build
+	$(call with_servers,20000,$(SERVERS) start kafka cassandra && \
+		target/release/gapless drill soak --scratch target/drill --output target/drill/soak.json \
+		--kafka 127.0.0.1:29092 --scylla $(or $(CQL),127.0.0.1:29042) $(if $(SEED),--seed $(SEED)))
+
+drill-build:
+	tests/servers/fetch.sh build-tools
+	cargo build --locked --release --package gapless --package gapless-edge
+	mkdir -p target/drill
 
 # ONLY=AREA runs one area, and READINGS=N sets the size of a run.
 bench:

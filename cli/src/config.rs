@@ -33,9 +33,9 @@ pub(crate) struct Config {
     pub(crate) commands: crate::commanding::CommandSettings,
     #[serde(rename = "mapping")]
     pub(crate) mappings: Vec<Mapping>,
-    /// Whether a file was given.
+    /// The file, if one was given.
     #[serde(skip)]
-    pub(crate) from_file: bool,
+    pub(crate) file: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,7 +70,8 @@ impl Config {
         let beside = |relative: PathBuf| path.parent().unwrap_or(path).join(relative);
         config.console.tokens.iter_mut().for_each(|token| token.secret_file = token.secret_file.take().map(beside));
         config.commands.key_file = config.commands.key_file.map(beside);
-        (config.data, config.register, config.from_file) = (config.data.map(beside), config.register.map(beside), true);
+        (config.data, config.register) = (config.data.map(beside), config.register.map(beside));
+        config.file = Some(path.into());
         if !config.store.group_retention.is_empty() {
             config.store.group_of = crate::decoding::groups(&config)?;
         }

@@ -30,7 +30,7 @@ pub(crate) struct DecodingArgs {
 impl DecodingArgs {
     /// Whether anything says how to decode, beyond the defaults.
     pub(crate) fn is_given(&self, config: &Config) -> bool {
-        config.from_file
+        config.file.is_some()
             || !self.preset.is_empty()
             || self.device.is_some()
             || self.timezone.is_some()

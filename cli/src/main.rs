@@ -55,7 +55,10 @@ enum Outcome {
 #[tokio::main]
 async fn main() {
     let cli = Cli::parse();
-    gapless_service::logs::init();
+    // A drill's own clients would log each fault that it causes.
+    if !matches!(cli.command, Command::Drill(_)) {
+        gapless_service::logs::init();
+    }
     gapless_security::tls::install_provider();
     let run = async { cli.command.run(Config::load(cli.config.as_deref())?, cli.json).await };
     let status = match run.await {

@@ -22,7 +22,7 @@ impl StoreArgs {
         #[cfg(feature = "cluster")]
         {
             let sqlite = rank(self.data.as_deref(), "GAPLESS_DATA", config.data.is_some());
-            let cql = rank(self.scylla.scylla.as_deref(), "GAPLESS_SCYLLA", !config.scylla.hosts.is_empty());
+            let cql = rank(self.scylla.hosts.scylla.as_deref(), "GAPLESS_SCYLLA", !config.scylla.hosts.is_empty());
             anyhow::ensure!(sqlite != cql || cql == 0, "two stores are named; give just one of --data and --scylla");
             if cql > sqlite {
                 return Ok(Arc::new(

@@ -1,20 +1,12 @@
-//! The agent and the centre as real processes, with faults between them.
-//! Each drill ends with the gateway's equation closed, and every reading in the store once.
-
-use std::time::Duration;
+//! What an operator sees and does around a fault between the agent and the centre.
+//! Each ends with the gateway's equation closed, and every reading in the store once.
 
 use gapless_tests::{Backend, FlakyLink, Gateway, Load, Pipeline, publish, until};
 use serde_json::json;
 
 use crate::{SERVERS, on_both_backends};
 
-on_both_backends!(
-    link_cut_and_agent_restarted,
-    eight_percent_of_messages_lost_each_way,
-    agent_killed_between_send_and_receipt,
-    centre_killed_between_send_and_receipt,
-    one_poison_record,
-);
+on_both_backends!(link_cut_and_agent_restarted, one_poison_record,);
 
 async fn link_cut_and_agent_restarted(backend: Backend) {
     let (pipeline, load) = (Pipeline::new(backend), Load { devices: 5, readings: 6000 });
@@ -38,59 +30,6 @@ async fn link_cut_and_agent_restarted(backend: Backend) {
     let line = until("the centre has heard that the equation is closed", closed).await;
     let told = ["gateway", "collected", "waiting", "restarts"].map(|key| &line[key]);
     assert_eq!(json!(told), json!(["north", 6000, 0, 1]));
-}
-
-async fn eight_percent_of_messages_lost_each_way(backend: Backend) {
-    let (pipeline, mut load) = (Pipeline::new(backend), Load { devices: 5, readings: 0 });
-    let (_centre, link) = (pipeline.start(&[]).await, FlakyLink::to(&pipeline.url()));
-    let up = link.up(&["--lose-uplink", "0.08", "--lose-downlink", "0.08"]).await;
-    let gateway = Gateway::start(&pipeline, "north", &link.url());
-    let lost = |way| up.metric(&format!("gapless_flaky_link_lost_total{{way=\"{way}\""));
-    until("messages have been lost each way", async || {
-        for _ in 0..20 {
-            gateway.write((load.readings..load.readings + 10).map(|index| load.message(index).1)).await;
-            load.readings += 10;
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
-        (lost("uplink") >= 8.0 && lost("downlink") >= 8.0).then_some(())
-    })
-    .await;
-    gateway.assert_closed(load.readings, 0).await;
-    pipeline.assert_holds(load).await;
-}
-
-async fn agent_killed_between_send_and_receipt(backend: Backend) {
-    let (pipeline, load) = (Pipeline::new(backend), Load { devices: 5, readings: 3000 });
-    let (centre, link) = (pipeline.start(&[]).await, FlakyLink::to(&pipeline.url()));
-    let (deaf, mut gateway) =
-        (link.up(&["--lose-downlink", "1"]).await, Gateway::start(&pipeline, "north", &link.url()));
-    let writer = centre.last().unwrap();
-    gateway.collect(load, 0..3000).await;
-    writer.until_metric("gapless_receipts_total", 1).await;
-    gateway.agent.kill();
-    assert_eq!(gateway.until("running", false).await["waiting"], 3000);
-
-    drop(deaf);
-    let _up = link.up(&[]).await;
-    gateway.agent.restart();
-    gateway.assert_closed(3000, 0).await;
-    pipeline.assert_holds(load).await;
-    writer.until_metric("gapless_duplicates_total", 1).await;
-}
-
-async fn centre_killed_between_send_and_receipt(backend: Backend) {
-    let (pipeline, load) = (Pipeline::new(backend), Load { devices: 5, readings: 3000 });
-    let mut centre = pipeline.start(&[]).await;
-    let gateway = Gateway::start(&pipeline, "north", &pipeline.url());
-    gateway.collect(load, 0..1000).await;
-    gateway.until("acknowledged", 1000).await;
-
-    centre.last().unwrap().signal("STOP");
-    gateway.collect(load, 1000..3000).await;
-    assert_eq!(gateway.until("unanswered", true).await["waiting"], 2000);
-    centre.iter_mut().for_each(|process| process.restart());
-    gateway.assert_closed(3000, 0).await;
-    pipeline.assert_holds(load).await;
 }
 
 async fn one_poison_record(backend: Backend) {

@@ -6,6 +6,7 @@ mod brokers;
 mod commands;
 mod crashes;
 mod deploy;
+mod drill_command;
 mod drills;
 mod export;
 mod frames;

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs real servers on loopback, with no Docker.
 #
-#   servers.sh start|stop|kill [NAME...]     kafka cassandra registry mosquitto hivemq
+#   servers.sh start|stop|kill [NAME...]     kafka cassandra registry mosquitto hivemq, and kafka1 kafka2 kafka3,
+#                                            which are one cluster of three
 #   servers.sh wipe                          stops them all and deletes their data
 #
 # SERVERS_OFFSET is added to every port, and each offset has its own data, so that sets can run side by side.
@@ -17,6 +18,7 @@ source "$here/common.sh"
 offset=${SERVERS_OFFSET:-0}
 state=$(cd "$here/../.." && pwd)/target/servers/$offset
 declare -A ports=([kafka]=9092 [cassandra]=9042 [registry]=8085 [mosquitto]=1883 [hivemq]=1884)
+ports+=([kafka1]=9102 [kafka2]=9104 [kafka3]=9106)
 
 # launch NAME COMMAND...
 launch() {
@@ -35,14 +37,19 @@ birth() {
 }
 
 start_kafka() {
+    local id=${name#kafka} replicas=1 quorum=controller.quorum.bootstrap.servers=127.0.0.1:$((port + 1)) alone=(--standalone)
+    if [[ $id ]]; then
+        replicas=3 alone=()
+        quorum=controller.quorum.voters=$(for id in 1 2 3; do echo "$id@127.0.0.1:$((ports[kafka$id] + offset + 1))"; done | paste -sd,)
+    fi
     cat >server.properties <<END
 process.roles=broker,controller
-node.id=1
+node.id=${id:-1}
 listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$((port + 1))
 controller.listener.names=CONTROLLER
-controller.quorum.bootstrap.servers=127.0.0.1:$((port + 1))
+$quorum
 log.dirs=$PWD/data
-offsets.topic.replication.factor=1
+offsets.topic.replication.factor=$replicas
 offsets.topic.num.partitions=4
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
@@ -61,8 +68,8 @@ END
         secure_kafka
     fi
     local java=(java -Xmx1g -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$cache/kafka/lib/*")
-    [[ -d data ]] || "${java[@]}" kafka.tools.StorageTool format --standalone -t Z2FwbGVzcy1zZXJ2ZXJzLQ -c server.properties ${users[@]+"${users[@]}"} >>log 2>&1
-    launch kafka "${java[@]}" kafka.Kafka server.properties
+    [[ -d data ]] || "${java[@]}" kafka.tools.StorageTool format ${alone[@]+"${alone[@]}"} -t Z2FwbGVzcy1zZXJ2ZXJzLQ -c server.properties ${users[@]+"${users[@]}"} >>log 2>&1
+    launch "$name" "${java[@]}" kafka.Kafka server.properties
 }
 
 # The last of a repeated property counts. The broker talks to itself on a plain port, and has one for certificates alone.
@@ -162,14 +169,14 @@ is_listening() {
 }
 
 start() {
-    "$here/fetch.sh" "$@"
+    "$here/fetch.sh" "${@%[123]}"
     local name port deadline=$((SECONDS + 180))
     for name; do
         port=$((ports[$name] + offset))
         is_running "$name" && continue
         ! is_listening "$name" || fail "something else is listening on $port, which $name needs"
         mkdir -p "$state/$name"
-        (cd "$state/$name" && "start_$name")
+        (cd "$state/$name" && "start_${name%[123]}")
     done
     for name; do
         until is_listening "$name"; do

@@ -9,7 +9,7 @@ use gapless_service::{health, retry};
 use gapless_store::{Store, StoreError, cql::CqlStore};
 
 use crate::{
-    cluster::{KafkaArgs, ScyllaArgs},
+    cluster::{GroupArgs, ScyllaArgs},
     config::Config,
     console::{self, Wiring},
     decoding::DecodingArgs,
@@ -20,10 +20,7 @@ use crate::{
 #[command(after_help = "Run exactly one. Give it the bridge's mappings and register, for replays and intervals.")]
 pub(crate) struct Args {
     #[command(flatten)]
-    kafka: KafkaArgs,
-    /// The consumers' group [default: gapless]
-    #[arg(long, env = "GAPLESS_GROUP", value_name = "NAME")]
-    group: Option<String>,
+    kafka: GroupArgs,
     #[command(flatten)]
     scylla: ScyllaArgs,
     #[command(flatten)]
@@ -51,7 +48,7 @@ impl Queue for Topics {
 
 pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let (kafka, scylla) = (args.kafka.settings(config)?, args.scylla.settings(config)?);
-    kafka.check()?;
+
     config.commands.settings()?;
     let replayer =
         Replayer { decoder: Arc::new(args.decoding.decoder(config)?), is_configured: args.decoding.is_given(config) };
@@ -61,7 +58,7 @@ pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
         let store = retry::when("store", StoreError::is_passing, || CqlStore::create(&scylla, &config.store)).await?;
         let desk = config.commands.on_kafka(Arc::new(store.clone()), &kafka).await?;
         let store: Arc<dyn Store> = Arc::new(store);
-        let topics = Topics { extents: Extents::new(&kafka)?, group: args.group.unwrap_or(kafka.group.clone()) };
+        let topics = Topics { extents: Extents::new(&kafka)?, group: kafka.group.clone() };
         let (downlink, stores) = (Arc::new(KafkaDownlink::new(&kafka)?), [store.clone(), store]);
         let audit = prepared
             .start(config, Wiring { stores, file: None, replayer, downlink, queue: Some(Arc::new(topics)), desk });

@@ -8,7 +8,7 @@ use gapless_service::{health, retry};
 use gapless_store::{StoreError, cql::CqlStore};
 
 use crate::{
-    cluster::{KafkaArgs, ScyllaArgs},
+    cluster::{GroupArgs, ScyllaArgs},
     config::Config,
     service::ServiceArgs,
     when,
@@ -17,10 +17,7 @@ use crate::{
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    kafka: KafkaArgs,
-    /// The consumer group [default: gapless]
-    #[arg(long, env = "GAPLESS_GROUP", value_name = "NAME")]
-    group: Option<String>,
+    kafka: GroupArgs,
     #[command(flatten)]
     scylla: ScyllaArgs,
     /// Write again everything that reached Kafka since this time, then carry on
@@ -31,9 +28,8 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
-    let (mut kafka, scylla) = (args.kafka.settings(config)?, args.scylla.settings(config)?);
-    kafka.group = args.group.unwrap_or(kafka.group);
-    kafka.check()?;
+    let (kafka, scylla) = (args.kafka.settings(config)?, args.scylla.settings(config)?);
+
     let memory = Memory::new(config.dedup).map_err(anyhow::Error::msg)?;
     let stop = args.service.start(config, 8082)?;
     let connecting = retry::when("store", StoreError::is_passing, || CqlStore::create(&scylla, &config.store));

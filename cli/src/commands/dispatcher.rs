@@ -9,18 +9,16 @@ use gapless_service::{health, retry};
 use gapless_store::cql::CqlStore;
 
 use crate::{
-    cluster::{KafkaArgs, ScyllaArgs},
+    cluster::{GroupArgs, ScyllaArgs},
     config::Config,
     service::ServiceArgs,
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "The dispatchers' own group is the consumers', followed by .dispatchers.")]
 pub(crate) struct Args {
     #[command(flatten)]
-    kafka: KafkaArgs,
-    /// The consumers' group; the dispatchers' is this followed by .dispatchers [default: gapless]
-    #[arg(long, env = "GAPLESS_GROUP", value_name = "NAME")]
-    group: Option<String>,
+    kafka: GroupArgs,
     #[command(flatten)]
     scylla: ScyllaArgs,
     #[command(flatten)]
@@ -29,8 +27,8 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args, config: &Config) -> anyhow::Result<()> {
     let settings = config.commands.settings()?.context("commands are off; set `commands.enabled = true`")?;
-    let (mut kafka, scylla) = (args.kafka.settings(config)?, args.scylla.settings(config)?);
-    kafka.group = args.group.unwrap_or(kafka.group);
+    let (kafka, scylla) = (args.kafka.settings(config)?, args.scylla.settings(config)?);
+
     let downlink = Arc::new(KafkaDownlink::new(&kafka)?);
     let stop = args.service.start(config, 8084)?;
     // A keyspace that is missing or out of date is waited for too, since another process makes it.

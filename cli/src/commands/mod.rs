@@ -16,6 +16,7 @@ mod devices;
 #[cfg(feature = "cluster")]
 mod dispatcher;
 mod doctor;
+mod drill;
 mod export;
 mod flaky_link;
 mod gaps;
@@ -85,6 +86,8 @@ pub(crate) enum Command {
     Credentials(credentials::Command),
     /// Publish a made-up wind farm or fleet
     Simulate(simulate::Args),
+    /// Run fault scenarios against real processes, and check that every reading is stored once
+    Drill(drill::Args),
     /// Pass MQTT through a link that drops out and loses messages, to rehearse on
     FlakyLink(flaky_link::Args),
     /// Check a configuration and its servers for what would lose data or stop a start
@@ -127,6 +130,7 @@ impl Command {
             #[cfg(feature = "cluster")]
             Self::Migrate(args) => migrate::run(args, &config, json).await?,
             Self::Completions(args) => completions::run(&args)?,
+            Self::Drill(args) => return drill::run(args, &config, json).await,
             Self::FlakyLink(args) => flaky_link::run(args, &config).await?,
             Self::Simulate(args) => simulate::run(args, &config, json).await?,
         }

@@ -73,13 +73,13 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     }
     #[cfg(feature = "cluster")]
     {
-        if args.kafka.is_given(config) {
+        if args.kafka.hosts.is_given(config) {
             servers += 1;
             if let Some(settings) = findings.about("Kafka").or_fail("settings", args.kafka.settings(config)) {
                 kafka::check(&mut findings, &settings).await;
             }
         }
-        if args.scylla.is_given(config) {
+        if args.scylla.hosts.is_given(config) {
             servers += 1;
             store::check(&mut findings, &args.scylla.settings(config)?, &config.store).await;
         }

@@ -63,6 +63,12 @@ impl CqlStore {
         Self::with(cql, store).await
     }
 
+    /// Deletes the keyspace and all that it holds.
+    pub async fn drop_keyspace(&self) -> Result<()> {
+        self.cql.session.query_unpaged(format!("DROP KEYSPACE {}", self.cql.keyspace), ()).await?;
+        Ok(())
+    }
+
     async fn with(cql: Cql, store: &StoreSettings) -> Result<Self> {
         let recorded = migrate::bucket_seconds(&cql).await?;
         let layout = store.layout(recorded.map_or_else(|| store.bucket_seconds(), Ok)?)?;

@@ -35,6 +35,8 @@ pub struct NodeSurvey {
     pub address: String,
     /// Its data centre.
     pub datacenter: String,
+    /// Its `release_version`.
+    pub version: Option<String>,
     /// How far its clock is at least from ours, if it answers.
     pub clock_ahead_millis: Option<i64>,
     /// Its `commitlog_sync`.
@@ -72,6 +74,7 @@ async fn survey_node(cql: &Cql, node: &Node) -> NodeSurvey {
     NodeSurvey {
         address: node.address.to_string(),
         datacenter: node.datacenter.clone().unwrap_or_default(),
+        version: ask(cql, node, "SELECT release_version FROM system.local".into()).await,
         clock_ahead_millis: clock.map(|clock| clock - clock.clamp(asked, answered)),
         // ScyllaDB gives it as JSON.
         commitlog_sync: commitlog_sync.map(|value| value.trim_matches('"').into()),
