@@ -67,12 +67,15 @@ pub(super) async fn registry_outage(stage: &Stage<'_>) -> Result<()> {
     let registry = site.centre.cuttable().context("no proxy")?;
     registry.cut();
     stage.note("cut everything off from the registry");
+    // A consumer needs no registry for the bridge's own records, and the bridge needs it only to start.
+    site.centre.writer().kill_and_start().await?;
+    stage.note("killed the consumer, and started it again");
     site.see_flow().await?;
-    for process in [site.centre.writer(), &site.centre.intake] {
-        process.kill_and_start().await?;
-        stage.note(format!("killed the {}, and started it again", process.name));
-        stage.see("it says that it waits for the registry", async || process.complains_of("registry").await).await?;
-    }
+    let bridge = &site.centre.intake;
+    bridge.kill_and_start().await?;
+    stage.note("killed the bridge, and started it again");
+    stage.see("the bridge waits for the registry", async || bridge.complains_of("registry").await).await?;
+    site.see_backlog(1).await?;
     registry.mend();
     stage.note("the registry is back");
     site.see_flow().await?;

@@ -109,7 +109,7 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     let [passed, failed, not_run] = [Verdict::Passed, Verdict::Failed, Verdict::NotRun].map(count);
     eprintln!("{passed} passed, {failed} failed, {not_run} not run; the report is {}", path.display());
     if failed > 0 {
-        eprintln!("the logs and files of those that failed are in {}", scratch.keep().display());
+        eprintln!("the logs and files of those that failed are in {}", scratch.keep().canonicalize()?.display());
         return Ok(Outcome::Finding);
     }
     if let Some(run) = report.runs.iter().find(|run| run.verdict == Verdict::NotRun && !args.scenario.is_empty()) {
