@@ -103,7 +103,7 @@ soak: drill-build
 
 drill-build:
 	tests/servers/fetch.sh build-tools
-	cargo build --locked --release --package gapless --package gapless-edge
+	cargo build --locked --release
 	mkdir -p target/drill
 
 # ONLY=AREA runs one area, and READINGS=N sets the size of a run.

@@ -13,6 +13,7 @@ mod peers;
 mod pipeline;
 mod proof;
 mod report;
+mod shapes;
 mod stand;
 
 use crate::report::Report;
@@ -44,5 +45,6 @@ async fn main() -> anyhow::Result<()> {
     export::run(&choice, readings, &mut report).await?;
     commands::run(&choice, readings, &mut report).await?;
     frames::run(&choice, readings, &mut report).await?;
-    report.finish()
+    shapes::run(&choice, readings, &mut report).await?;
+ report.finish()
 }

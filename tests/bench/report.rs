@@ -1,4 +1,4 @@
-//! Prints each run as it ends, and the targets at the end.
+//! Prints each run and target as it is measured, and all the targets again at the end.
 
 use std::time::Duration;
 
@@ -50,8 +50,8 @@ impl Report {
         };
         let verdict = if met { "met" } else { "MISSED" };
         let line = format!("{area:9} {name:66} {measured:11.2}  {sign} {target:<7} {verdict}");
-        self.lines
-            .push((line, json!({ "area": area, "name": name, "measured": measured, "target": target, "met": met })));
+        println!("  {line}");
+ self.lines.push((line, json!({ "area": area, "name": name, "measured": measured, "target": target, "met": met })));
     }
 
     pub(crate) fn finish(self) -> anyhow::Result<()> {
@@ -61,6 +61,8 @@ impl Report {
         );
         println!();
         self.lines.iter().for_each(|(line, _)| println!("{line}"));
+        let missed = self.lines.iter().filter(|(_, json)| json["met"] == false).count();
+        println!("{missed} of {} targets are missed", self.lines.len());
         let lines: String = self.lines.iter().map(|(_, json)| format!("{json}\n")).collect();
         Ok(std::fs::write(root().join("target/bench.jsonl"), lines)?)
     }
