@@ -75,6 +75,7 @@ pub(crate) async fn serve(
         return Err(Fault::TooMany(name));
     };
     let Some(hold) = hold else { return Ok(()) };
+    connection.limit_packets(connect.max_packet_size.map(Into::into));
     let resumed = hold.resume().filter(|_| !connect.clean_start);
     let expiry = Duration::from_secs(connect.session_expiry_interval_secs.into()).min(EXPIRY_MAX);
     connection.queue(Packet::ConnectAck(Box::new(packets::ConnectAck {
@@ -137,7 +138,7 @@ impl Session<'_> {
 
     fn send(&mut self, message: Publish) -> Result<(), Error> {
         let wanted = self.state.subscriptions.iter().any(|wanted| filter::matches(wanted, &message.topic));
-        if wanted { self.connection.queue(Packet::Publish(message.into())) } else { Ok(()) }
+        if wanted { self.connection.offer(message).map(drop) } else { Ok(()) }
     }
 
     fn handle(&mut self, packet: Packet, now: Timestamp) -> Result<(), Fault> {

@@ -145,12 +145,12 @@ async fn take(
             }
             listen = inflow.has_room();
         }
-        inflow.take_requests().try_for_each(|request| client.queue(Packet::Publish(request.into())))?;
+        inflow.take_requests().try_for_each(|request| client.offer(request).map(drop))?;
         tokio::select! {
             biased;
             () = stop.cancelled() => return Ok(()),
             message = outlet.next(), if client.unsent_bytes() < UNSENT_BYTES_MAX => {
-                client.queue(Packet::Publish(message.into()))?;
+                client.offer(message)?;
             }
             acks = inflow.confirmed(listen) => acks?.try_for_each(|ack| client.queue(ack))?,
             moved = client.exchange(listen) => moved?,

@@ -107,6 +107,7 @@ impl Driver {
             LinkEvent::Up => {
                 info!("connected");
                 health::works("link");
+                self.agent.handle_size_limit(self.link.batch_bytes_max());
                 self.agent.handle_link(true, Now::read());
             }
             LinkEvent::Down(cause) => {
@@ -171,3 +172,6 @@ impl Driver {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -6,7 +6,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -41,6 +41,7 @@ const UNSENT_BYTES_MAX: usize = 8 << 20;
 const QUEUED_EVENTS_MAX: usize = 64;
 /// Nothing rides on a longer message, which might then pass a broker's limit.
 const RIDDEN_BYTES_MAX: usize = 512 << 10;
+const RIDER_HEADER_BYTES: usize = 3;
 
 /// What happened on the link.
 #[derive(Debug)]
@@ -60,6 +61,7 @@ pub struct Link {
     outgoing: mpsc::Sender<(Channel, Vec<u8>)>,
     events: mpsc::Receiver<LinkEvent>,
     traffic: Arc<[AtomicU64; 2]>,
+    batch_bytes_max: Arc<AtomicUsize>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -73,10 +75,18 @@ impl Link {
     pub(crate) fn start_with(url: BrokerUrl, gateway: GatewayId, commands: Option<Port>) -> Self {
         let (outgoing, queued) = mpsc::channel(QUEUED_MESSAGES_MAX);
         let (reports, events) = mpsc::channel(QUEUED_EVENTS_MAX);
-        let traffic = Arc::default();
+        let (traffic, batch_bytes_max) = (Arc::default(), Arc::new(AtomicUsize::new(usize::MAX)));
         let options = ClientOptions { url, client_id: gateway.to_string(), persistent: false, version: None };
-        let task = Task { options, gateway, queued, reports, commands, traffic: Arc::clone(&traffic) };
-        Self { outgoing, events, traffic, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
+        let task = Task {
+            options,
+            gateway,
+            queued,
+            reports,
+            commands,
+            traffic: Arc::clone(&traffic),
+            batch_bytes_max: batch_bytes_max.clone(),
+        };
+        Self { outgoing, events, traffic, batch_bytes_max, _task: AbortOnDropHandle::new(tokio::spawn(task.run())) }
     }
 
     /// Publishes without waiting. The message is dropped if the link is down.
@@ -98,6 +108,11 @@ impl Link {
         self.events.try_recv().ok()
     }
 
+    /// The largest batch that the broker said it takes, as of the last [`LinkEvent::Up`].
+    pub fn batch_bytes_max(&self) -> usize {
+        self.batch_bytes_max.load(Relaxed)
+    }
+
     /// How many bytes of MQTT it has written, and how many read.
     pub fn traffic(&self) -> (u64, u64) {
         (self.traffic[0].load(Relaxed), self.traffic[1].load(Relaxed))
@@ -111,6 +126,7 @@ struct Task {
     reports: mpsc::Sender<LinkEvent>,
     commands: Option<Port>,
     traffic: Arc<[AtomicU64; 2]>,
+    batch_bytes_max: Arc<AtomicUsize>,
 }
 
 impl Task {
@@ -136,6 +152,7 @@ impl Task {
         static UNREADABLE: Throttle = Throttle::new();
         while self.queued.try_recv().is_ok() {}
         client.subscribe(&[topic::downlink_filter(&self.gateway)], QoS::AtMostOnce)?;
+        self.batch_bytes_max.store(client.payload_bytes_max(&Channel::Batch.of(&self.gateway)), Relaxed);
         let mut watchdog = Watchdog::new();
         let mut counted = (0, 0);
         loop {
@@ -178,7 +195,7 @@ impl Task {
                 biased;
                 Some(reply) = next_reply(&mut self.commands) => if client.unsent_bytes() < 2 * UNSENT_BYTES_MAX {
                     let publish = gapless_mqtt::publish(Channel::Reply.of(&self.gateway).into(), reply.into(), None);
-                    client.queue(Packet::Publish(publish.into()))?;
+                    client.offer(publish)?;
                 },
                 moved = client.exchange(true) => moved?,
                 Some((channel, payload)) = self.queued.recv() => if client.unsent_bytes() < UNSENT_BYTES_MAX {
@@ -186,9 +203,11 @@ impl Task {
                     let has_room = payload.len() < RIDDEN_BYTES_MAX && channel != Channel::Answer;
                     let rider = self.commands.as_ref().filter(|_| has_room).and_then(Port::take_rider);
                     let mut publish = gapless_mqtt::publish(channel.of(&self.gateway).into(), payload.into(), None);
+                    let room = client.payload_bytes_max(&publish.topic).saturating_sub(publish.payload.len());
+                    let rider = rider.filter(|rider| RIDER_HEADER_BYTES + rider.len() <= room);
                     publish.properties =
                         rider.map(|rider| PublishProperties { correlation_data: Some(rider), ..Default::default() });
-                    client.queue(Packet::Publish(publish.into()))?;
+                    client.offer(publish)?;
                 },
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {
                     watchdog.ring()?;

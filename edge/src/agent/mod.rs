@@ -8,6 +8,7 @@ mod report;
 
 use std::{collections::VecDeque, time::Duration};
 
+use gapless_service::health;
 use gapless_wire::{ClockReply, Figures, Question, Receipt, topic::Channel};
 use tracing::{error, info, warn};
 
@@ -85,6 +86,14 @@ impl Agent {
         (self.is_connected, self.time_asks) = (is_connected, 0);
         self.sender.handle_link(is_connected, now.uptime);
         self.pulse.restart();
+    }
+
+    /// The link takes batches of up to this size.
+    pub fn handle_size_limit(&mut self, batch_bytes_max: usize) {
+        self.sender
+            .handle_size_limit(batch_bytes_max)
+            .into_iter()
+            .for_each(|positions| self.spool.take_back(positions));
     }
 
     /// The link has written and read this many bytes so far.
@@ -166,6 +175,10 @@ impl Agent {
     fn tick(&mut self, now: Now) {
         self.ticked_at = now.uptime;
         self.spool.tick(now);
+        match self.sender.size_fault(&self.spool) {
+            Some(cause) => health::fails("record size", cause),
+            None => health::works("record size"),
+        }
         self.meter.sample(&self.spool, self.sender.totals(), now.uptime);
         let figures = self.figures(now);
         if figures.filling && !self.was_filling {

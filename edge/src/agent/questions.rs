@@ -32,8 +32,16 @@ impl Agent {
         }
         let allowed = self.sender.backfill_allowed(now.uptime).filter(|_| self.is_connected)?;
         let question = self.questions.pop_back()?;
-        let outcome = self.spool.answer(&question, allowed.min(RESEND_RECORDS_MAX));
-        let (answer, batch) = outcome.inspect_err(|error| warn!(%error, "cannot read the spool to reconcile")).ok()?;
+        let (mut records_max, bytes_max) = (allowed.min(RESEND_RECORDS_MAX), self.sender.batch_bytes_max());
+        let (answer, batch) = loop {
+            let outcome = self.spool.answer(&question, records_max, bytes_max);
+            let (answer, batch) =
+                outcome.inspect_err(|error| warn!(%error, "cannot read the spool to reconcile")).ok()?;
+            if answer.resent <= 1 || batch.as_ref().is_none_or(|batch| batch.len() <= bytes_max) {
+                break (answer, batch);
+            }
+            records_max = answer.resent as usize / 2;
+        };
         let payload = answer.encode();
         let bytes = payload.len() + batch.as_ref().map_or(0, Vec::len);
         self.sender.spend_backfill(answer.resent as usize, bytes, now.uptime);

@@ -99,7 +99,9 @@ async fn exchange(
     let Ok(arguments) = serde_json::from_str(arguments) else { return Ok(Outcome::Failed("bad arguments".into())) };
     let expires_at = Timestamp::now().plus(deadline.saturating_sub(Now::read().uptime));
     let command = plain::Command { id: job.0.to_string(), device, name, arguments, expires_at };
-    client.queue(Packet::Publish(gapless_mqtt::publish(topic.into(), command.encode(None).into(), None).into()))?;
+    if !client.offer(gapless_mqtt::publish(topic.into(), command.encode(None).into(), None))? {
+        return Ok(Outcome::Failed("it was not published: it is over the broker's packet size limit".into()));
+    }
     client.queue(Packet::PingRequest)?;
     loop {
         let reply = match next(client).await? {

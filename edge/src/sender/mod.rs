@@ -2,6 +2,7 @@
 //! - Only a receipt settles a record. A lease that expires is sent again, for as long as it takes.
 //! - Live records have a window of their own, so the backlog never holds them up.
 //! - While the centre does not answer, one batch at a time goes out as a probe.
+//! - Batches are cut to the size limit that a broker states. A single record over it is set aside, and blocks nothing.
 //!
 //! Time is a [`Duration`] on any clock that never jumps.
 
@@ -16,6 +17,7 @@ use std::{
 
 use bytesize::ByteSize;
 use gapless_wire::Receipt;
+use rangemap::RangeSet;
 use serde::Deserialize;
 
 pub(crate) use pace::back_off;
@@ -92,6 +94,9 @@ pub struct Sender {
     probe_at: Duration,
     live_at: Duration,
     totals: Totals,
+    batch_bytes_max: usize,
+    /// The positions of records that no batch of that size can hold.
+    oversized: RangeSet<u64>,
 }
 
 impl Sender {
@@ -109,6 +114,8 @@ impl Sender {
             probe_at: Duration::ZERO,
             live_at: Duration::ZERO,
             totals: Totals::default(),
+            batch_bytes_max: usize::MAX,
+            oversized: RangeSet::new(),
         }
     }
 
@@ -121,6 +128,21 @@ impl Sender {
             let at = if is_suspect(lease) { now.max(lease.sent_at + SUSPECT_PAUSE) } else { now };
             (lease.lane, lease.phase) = (Lane::Backfill, Phase::Retry { at });
         }
+    }
+
+    /// The link takes batches of up to this size. If that is more than before, it gives up the positions that it had
+    /// set aside, for the backlog to lease again.
+    pub fn handle_size_limit(&mut self, batch_bytes_max: usize) -> RangeSet<u64> {
+        let has_risen = batch_bytes_max > std::mem::replace(&mut self.batch_bytes_max, batch_bytes_max);
+        if has_risen { std::mem::take(&mut self.oversized) } else { RangeSet::new() }
+    }
+
+    /// Why records that the backlog still wants sent are set aside, if any are.
+    pub fn size_fault(&self, backlog: &impl Backlog) -> Option<String> {
+        let records = self.oversized.iter().cloned().flatten().filter(|at| backlog.wants(*at..at + 1)).count();
+        let (limit, next) = (self.batch_bytes_max, "raise its maximum packet size");
+        (records > 0)
+            .then(|| format!("the broker takes {limit} bytes of a batch, too few for {records} of the records; {next}"))
     }
 
     /// Settles the records that a receipt names. It may be late, repeated, or for a part of a batch.
@@ -156,7 +178,12 @@ impl Sender {
         if !self.is_connected || (is_probing && now < self.probe_at) {
             return None;
         }
-        let place = self.choose(Lane::Live, backlog, now).or_else(|| self.choose(Lane::Backfill, backlog, now))?;
+        let place = loop {
+            let place = self.choose(Lane::Live, backlog, now).or_else(|| self.choose(Lane::Backfill, backlog, now))?;
+            if self.cut_to_size(place) {
+                break place;
+            }
+        };
         let lease = &mut self.leases[place];
         self.totals.resent += if lease.sends > 0 { lease.unconfirmed as u64 } else { 0 };
         lease.phase = Phase::Sending { until: now + self.window.patience(lease.parcel.payload.len(), lease.sends) };
@@ -179,6 +206,10 @@ impl Sender {
     /// How many records the backlog's limits let go at once, if any may go now.
     pub(crate) fn backfill_allowed(&self, now: Duration) -> Option<usize> {
         (now >= self.throttle.ready_at()).then(|| self.throttle.batch_records())
+    }
+
+    pub(crate) fn batch_bytes_max(&self) -> usize {
+        self.batch_bytes_max
     }
 
     /// Counts against those limits what was sent beside the sender.
@@ -268,6 +299,19 @@ impl Sender {
         }
         self.leases.push(lease);
         Some(self.leases.len() - 1)
+    }
+
+    /// Halves the lease until the link takes it. If even one record is too large, that is set aside and the lease is gone.
+    fn cut_to_size(&mut self, place: usize) -> bool {
+        while self.leases[place].parcel.payload.len() > self.batch_bytes_max {
+            if self.leases[place].unconfirmed == 1 {
+                self.oversized.extend(self.leases.remove(place).parcel.legs.iter().map(Leg::positions));
+                return false;
+            }
+            let other = self.leases[place].split();
+            self.leases.insert(place + 1, other);
+        }
+        true
     }
 
     fn due_again(&mut self, lane: Lane, backlog: &impl Backlog, now: Duration) -> Option<usize> {

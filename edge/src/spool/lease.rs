@@ -50,6 +50,11 @@ impl Backlog for Spool {
 }
 
 impl Spool {
+    /// Lets those of these records that still wait be leased again.
+    pub(crate) fn take_back(&mut self, positions: Range<u64>) {
+        self.pending.extend(within(&self.ledger.waiting, positions));
+    }
+
     /// A card that has come loose fails every read for a while. Only a read that keeps failing on a disk that works is a
     /// bad sector, and a reason to give records up.
     fn rule_out_passing_fault(&mut self, lane: Lane, now: Duration) -> io::Result<()> {

@@ -22,6 +22,8 @@ const WORK: Allowance = Allowance { a_device: 60, min: 24_000, max: 240_000 };
 /// With few devices it is short, so that it passes a slow link in good time.
 const WINDOWS_BYTES: Allowance = Allowance { a_device: 200, min: 48 << 10, max: 700 << 10 };
 const WINDOW_BYTES: usize = 72;
+/// For the rest of an answer, and for the window that takes it past its allowance.
+const ANSWER_MARGIN_BYTES: usize = 1024;
 
 struct Allowance {
     a_device: usize,
@@ -30,10 +32,16 @@ struct Allowance {
 }
 
 impl Spool {
-    /// The answer, and the batch that goes ahead of it, which holds at most `resend_max` readings.
-    pub fn answer(&mut self, question: &Question, resend_max: usize) -> io::Result<(Answer, Option<Vec<u8>>)> {
-        let (mut windows, mut resend) =
-            (Windows { bytes_left: self.allowed(WINDOWS_BYTES), ..Windows::default() }, Resend::default());
+    /// The answer, and the batch that goes ahead of it, which holds at most `resend_max` readings. The answer keeps
+    /// within `bytes_max`.
+    pub fn answer(
+        &mut self,
+        question: &Question,
+        resend_max: usize,
+        bytes_max: usize,
+    ) -> io::Result<(Answer, Option<Vec<u8>>)> {
+        let bytes_left = self.allowed(WINDOWS_BYTES).min(bytes_max.saturating_sub(ANSWER_MARGIN_BYTES).max(1));
+        let (mut windows, mut resend) = (Windows { bytes_left, ..Windows::default() }, Resend::default());
         let rest = self.walk(question, |reading, epoch, number| match question.want {
             Want::Windows(records_max) => windows.take(reading, epoch, number, records_max),
             Want::Resend => resend.take(reading, epoch, number, resend_max),

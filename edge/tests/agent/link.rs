@@ -10,7 +10,7 @@ use gapless_mqtt::{
 };
 use gapless_wire::topic::{self, Channel};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpSocket, TcpStream},
     time::Instant,
 };
 
@@ -109,6 +109,32 @@ async fn a_broker_that_answers_pings_and_passes_no_receipts_is_left_and_joined_a
     }
     assert!(matches!(link.next().await, LinkEvent::Down(cause) if cause.contains("no receipts")));
     broker.accept().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn gateways_that_lose_their_broker_together_reconnect_apart_and_at_most_ten_seconds_on() {
+    // Bound and not listening, so that it refuses connections.
+    let gone = TcpSocket::new_v4().unwrap();
+    gone.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let (url, start): (BrokerUrl, _) = (gone.local_addr().unwrap().to_string().parse().unwrap(), Instant::now());
+    let tries = async |_| {
+        let (mut link, mut times) = (Link::start(url.clone(), name(GATEWAY)), vec![]);
+        while times.len() < 10 {
+            assert!(matches!(link.next().await, LinkEvent::Down(_)));
+            times.push(start.elapsed());
+        }
+        times
+    };
+    // A paused clock leaps to the next timer while a socket is waited for, so one is always near.
+    let ticking = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let fleet = tokio::select! { fleet = futures::future::join_all((0..200).map(tries)) => fleet, () = ticking => unreachable!() };
+    assert!(fleet.iter().all(|times| (seconds(4)..seconds(11)).contains(&(times[9] - times[8]))));
+    let busiest_second = (0..60).map(|second| fleet.iter().filter(|times| times[9].as_secs() == second).count()).max();
+    assert!((Some(1)..Some(80)).contains(&busiest_second), "{busiest_second:?} of 200");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -11,12 +11,14 @@ use gapless_security::tls::Stream;
 use tokio::time::{Interval, MissedTickBehavior, interval_at, timeout};
 
 use crate::{
-    BrokerUrl, Connection, Error, Packet, QoS, Version,
+    BrokerUrl, Connection, Error, Packet, Publish, QoS, Version,
     packets::{self, ConnectAckReason, DisconnectReasonCode, SubscribeAckReason},
 };
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const KEEP_ALIVE_SECONDS: u16 = 30;
+/// The fixed header, the packet id, and the lengths of the topic and the properties.
+const PUBLISH_HEADER_BYTES_MAX: usize = 5 + 2 + 2 + 4;
 
 /// How to connect.
 #[derive(Clone)]
@@ -112,6 +114,7 @@ impl Client {
             }
             reason => return Err(Error::Refused(format!("the connection: {reason:?}"))),
         }
+        connection.limit_packets(ack.max_packet_size);
         let keep_alive = ack.server_keepalive_sec.filter(|seconds| *seconds > 0).unwrap_or(keep_alive_seconds);
         let keep_alive = Duration::from_secs(keep_alive.min(keep_alive_seconds).into());
         let mut pings = interval_at(tokio::time::Instant::now() + keep_alive / 2, keep_alive / 2);
@@ -130,6 +133,16 @@ impl Client {
         self.window
     }
 
+    /// The period that was agreed with the broker.
+    pub(crate) fn keep_alive(&self) -> Duration {
+        self.keep_alive
+    }
+
+    /// The most payload and properties that the broker takes in a message on this topic.
+    pub fn payload_bytes_max(&self, topic: &str) -> usize {
+        self.connection.packet_bytes_max().saturating_sub(PUBLISH_HEADER_BYTES_MAX + topic.len())
+    }
+
     /// Asks for these filters. [`next_packet`](Self::next_packet) fails if the broker refuses one.
     pub fn subscribe(&mut self, filters: &[String], qos: QoS) -> Result<(), Error> {
         self.subscribing = filters.to_vec();
@@ -146,6 +159,11 @@ impl Client {
     /// As [`Connection::queue`].
     pub fn queue(&mut self, packet: Packet) -> Result<(), Error> {
         self.connection.queue(packet)
+    }
+
+    /// As [`Connection::offer`].
+    pub fn offer(&mut self, message: Publish) -> Result<bool, Error> {
+        self.connection.offer(message)
     }
 
     /// As [`Connection::traffic`].

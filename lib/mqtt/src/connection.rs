@@ -3,13 +3,15 @@
 use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
 
 use bytes::BytesMut;
+use gapless_service::logs::Throttle;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     time::{Instant, timeout},
 };
 use tokio_util::io::{poll_read_buf, poll_write_buf};
+use tracing::warn;
 
-use crate::{Error, Packet, Version, codec::Codec};
+use crate::{Error, Packet, Publish, Version, codec::Codec};
 
 /// A read takes twice what the last one brought, within these bounds, so that an idle connection stays small.
 const READ_BYTES: (usize, usize) = (512, 128 << 10);
@@ -26,6 +28,8 @@ pub struct Connection<S> {
     /// TLS may keep back the end of what it has taken, until it is flushed.
     unflushed: bool,
     read_bytes: usize,
+    /// The largest packet that the peer takes.
+    packet_bytes_max: usize,
     heard_at: Instant,
     traffic: (u64, u64),
 }
@@ -35,7 +39,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     pub fn new(stream: S, version: Option<Version>) -> Self {
         let (codec, read_bytes, heard_at) = (Codec::new(version), READ_BYTES.0, Instant::now());
         let (input, output, unflushed, traffic) = Default::default();
-        Self { stream, codec, input, output, unflushed, read_bytes, heard_at, traffic }
+        Self { stream, codec, input, output, unflushed, read_bytes, packet_bytes_max: usize::MAX, heard_at, traffic }
     }
 
     /// The version in use, once it is known.
@@ -61,6 +65,30 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     /// Queues a packet for [`exchange`](Self::exchange) to write.
     pub fn queue(&mut self, packet: Packet) -> Result<(), Error> {
         self.codec.encode(packet, &mut self.output)
+    }
+
+    /// Notes the Maximum Packet Size that the peer stated, if it did.
+    pub fn limit_packets(&mut self, bytes_max: Option<u32>) {
+        self.packet_bytes_max = bytes_max.map_or(usize::MAX, |bytes| bytes as usize);
+    }
+
+    pub(crate) fn packet_bytes_max(&self) -> usize {
+        self.packet_bytes_max
+    }
+
+    /// Queues a message unless it is over the peer's limit, for which the peer would hang up. Says whether it did.
+    pub fn offer(&mut self, message: Publish) -> Result<bool, Error> {
+        static OVERSIZED: Throttle = Throttle::new();
+        let (topic, start, limit) = (message.topic.clone(), self.output.len(), self.packet_bytes_max);
+        self.queue(Packet::Publish(message.into()))?;
+        let bytes = self.output.len() - start;
+        if bytes > limit {
+            self.output.truncate(start);
+            if OVERSIZED.allows() {
+                warn!(%topic, bytes, limit, "not sending a message that is over the other side's packet size limit");
+            }
+        }
+        Ok(bytes <= limit)
     }
 
     /// The next packet that has been read whole.

@@ -12,6 +12,10 @@ use crate::{Client, ClientOptions, Error, Packet, Publish};
 /// Messages are written once this much has gathered, or when the caller waits.
 const GATHER_BYTES: usize = 32 << 10;
 
+/// A broker that answers pings and leaves the oldest message unacknowledged for so many keep-alive periods has lost it.
+/// MQTT allows a resend only on a new connection.
+const ACK_WITHIN_PERIODS: u32 = 4;
+
 /// A publishing client. It does its I/O inside its own calls.
 pub struct Publisher {
     options: ClientOptions,
@@ -22,6 +26,8 @@ pub struct Publisher {
     unacknowledged: VecDeque<Option<(ByteString, Bytes)>>,
     /// How many of those this connection has sent.
     sent: usize,
+    /// Since when the oldest of those has been the oldest.
+    stuck_since: Instant,
     acknowledged: u64,
     /// How many messages, counted from the first, any connection has sent.
     ever_sent: u64,
@@ -39,6 +45,7 @@ impl Publisher {
             pauses,
             unacknowledged,
             sent: 0,
+            stuck_since: Instant::now(),
             acknowledged: 0,
             ever_sent: 0,
         })
@@ -90,6 +97,11 @@ impl Publisher {
         };
         client.exchange(true).await?;
         while let Some(packet) = client.next_packet()? {
+            // Judged at a pong, since all that the broker sent before it has then been read.
+            let is_overdue = || self.sent > 0 && self.stuck_since.elapsed() > client.keep_alive() * ACK_WITHIN_PERIODS;
+            if matches!(packet, Packet::PingResponse) && is_overdue() {
+                return Err(std::io::Error::other("it answers pings but does not acknowledge a message").into());
+            }
             let Packet::PublishAck(ack) = packet else { continue };
             if u8::from(ack.reason_code) >= 0x80 {
                 return Err(Error::Refused(format!("a message: {:?}", ack.reason_code)));
@@ -99,9 +111,10 @@ impl Publisher {
             if place < self.sent {
                 self.unacknowledged[place] = None;
             }
-            while self.sent > 0 && self.unacknowledged.pop_front_if(|message| message.is_none()).is_some() {
+            // Those that an earlier connection acknowledged may lie beyond this one's window.
+            while self.unacknowledged.pop_front_if(|message| message.is_none()).is_some() {
                 self.acknowledged += 1;
-                self.sent -= 1;
+                (self.sent, self.stuck_since) = (self.sent.saturating_sub(1), Instant::now());
             }
         }
         Ok(())
@@ -109,6 +122,9 @@ impl Publisher {
 
     fn fill_window(&mut self) -> Result<(), Error> {
         let Some((client, _)) = &mut self.client else { return Ok(()) };
+        if self.sent == 0 {
+            self.stuck_since = Instant::now();
+        }
         while self.sent < self.unacknowledged.len().min(client.window().into()) {
             if let Some((topic, payload)) = self.unacknowledged[self.sent].clone() {
                 let count = self.acknowledged + self.sent as u64;

@@ -106,10 +106,13 @@ async fn send(backlog: &mut FileBacklog, url: BrokerUrl, gateway: GatewayId, bar
         backlog.described.drain(..).for_each(|refusal| say(bar, &refusal));
         bar.set_position(earlier_bytes + backlog.rows.reader.bytes_read());
         bar.set_message(words(backlog.counts));
+        if let Some(cause) = sender.size_fault(backlog) {
+            anyhow::bail!(cause);
+        }
         if sender.is_unanswered() {
             complain("no receipts come: is the centre running, and subscribed to this broker?".into());
         }
-        let event = match payload {
+        let mut waited_for = match payload {
             Some(payload) => {
                 link.send(Channel::Batch, payload);
                 link.try_next()
@@ -120,12 +123,13 @@ async fn send(backlog: &mut FileBacklog, url: BrokerUrl, gateway: GatewayId, bar
                 tokio::time::timeout(wake_at.saturating_sub(started.elapsed()), link.next()).await.ok()
             }
         };
-        for event in event.into_iter().chain(std::iter::from_fn(|| link.try_next())) {
+        while let Some(event) = waited_for.take().or_else(|| link.try_next()) {
             match event {
                 LinkEvent::Receipt(receipt) => sender.handle_receipt(&receipt, backlog, started.elapsed()),
                 LinkEvent::Message(..) => {}
                 LinkEvent::Up => {
                     was_up = true;
+                    sender.handle_size_limit(link.batch_bytes_max());
                     sender.handle_link(true, started.elapsed());
                 }
                 LinkEvent::Down(cause) => {
