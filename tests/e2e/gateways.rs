@@ -18,7 +18,7 @@ on_both_backends!(
 
 const NOON: Timestamp = Timestamp(1_772_366_400_000_000_000);
 
-fn heartbeat(uptime_ms: u64, newest: i64, losses: Vec<Loss>) -> Heartbeat {
+pub(crate) fn heartbeat(uptime_ms: u64, newest: i64, losses: Vec<Loss>) -> Heartbeat {
     Heartbeat {
         epoch: -7,
         uptime_ms,
@@ -39,7 +39,7 @@ fn dropped(count: u64) -> Loss {
     Loss { epoch: -7, id: 1, kind: LossKind::Dropped, device, sequence, from: NOON, to, count }
 }
 
-fn message(topic: &str, payload: Vec<u8>) -> Packet {
+pub(crate) fn message(topic: &str, payload: Vec<u8>) -> Packet {
     Packet::Publish(gapless_mqtt::publish(topic.into(), payload.into(), None).into())
 }
 

@@ -49,6 +49,16 @@ pub(crate) async fn until_committed(pipeline: &Pipeline) {
         .await;
 }
 
+/// Waits until the group is in this state, such as `Stable`, with this many members.
+pub(crate) async fn until_group(pipeline: &Pipeline, state: &str, members: usize) {
+    let consumer: BaseConsumer = client(pipeline);
+    until(&format!("the group is {state} with {members} members"), async || {
+        let list = consumer.fetch_group_list(Some(&pipeline.name), PATIENCE).ok()?;
+        list.groups().iter().any(|group| group.state() == state && group.members().len() == members).then_some(())
+    })
+    .await;
+}
+
 pub(crate) async fn produce(pipeline: &Pipeline, key: &str, value: Option<&[u8]>) {
     let mut record = FutureRecord::to(&pipeline.name).key(key);
     record.payload = value;

@@ -8,6 +8,7 @@ mod crashes;
 mod deploy;
 mod drills;
 mod export;
+mod field;
 mod frames;
 mod gateways;
 mod import;

@@ -22,7 +22,7 @@ pub use load::{Load, VALUE_NAMES, publish, publisher};
 pub use pipeline::{Backend, Pipeline};
 pub use process::{Finished, Process, binary, gapless, run};
 pub use radio::Radio;
-pub use servers::{Servers, tool};
+pub use servers::{Servers, mosquitto_program, tool};
 
 /// Long enough for a busy machine; a test that passes never waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -210,6 +210,11 @@ impl Process {
         kibibytes.unwrap_or(f64::NAN) * 1024.0 / 1e6
     }
 
+    /// How many files and sockets it has open. Linux only.
+    pub fn open_files(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.child.id())).expect("it is running").count()
+    }
+
     fn proc_file(&self, name: &str) -> String {
         std::fs::read_to_string(PathBuf::from_iter(["/proc", &self.child.id().to_string(), name])).unwrap_or_default()
     }

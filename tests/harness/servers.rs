@@ -1,6 +1,10 @@
 //! The servers of `tests/servers/servers.sh`, started when a test first needs them.
 
-use std::{path::PathBuf, process::Command, sync::Mutex};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Mutex,
+};
 
 use crate::{root, run};
 
@@ -87,4 +91,12 @@ pub fn tool(path: &str) -> PathBuf {
     run(Command::new(root().join("tests/servers/fetch.sh")).args(path.split('/').take(1)), "").exited(0);
     let usual = || std::env::home_dir().unwrap_or_default().join(".cache");
     std::env::var_os("XDG_CACHE_HOME").map_or_else(usual, PathBuf::from).join("gapless").join(path)
+}
+
+/// One of Mosquitto's programs, from the cache or else the system, to run in this directory.
+pub fn mosquitto_program(name: &str, directory: &Path) -> Command {
+    let (own, usual) = (tool("mosquitto/env").display().to_string(), std::env::var("PATH").unwrap_or_default());
+    let mut command = Command::new(name);
+    command.env("PATH", format!("{own}/sbin:{own}/bin:{usual}:/usr/sbin")).current_dir(directory);
+    command
 }

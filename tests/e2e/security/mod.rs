@@ -19,15 +19,15 @@ use gapless_tests::{Backend, Finished, Gateway, Pipeline, Process, run, until};
 use crate::listener::Device;
 
 /// A pipeline with an authority, a certificate for loopback in `centre`, and a credentials file.
-struct Fleet {
-    pipeline: Pipeline,
+pub(crate) struct Fleet {
+    pub(crate) pipeline: Pipeline,
 }
 
 impl Fleet {
     const PLAIN: &str = "security.listener.credentials = 'credentials.toml'";
-    const TLS: &str = "security.listener = { credentials = 'credentials.toml', secrets = 'centre' }";
+    pub(crate) const TLS: &str = "security.listener = { credentials = 'credentials.toml', secrets = 'centre' }";
 
-    fn standalone(config: &str) -> Self {
+    pub(crate) fn standalone(config: &str) -> Self {
         let fleet = Self::of(Pipeline::new(Backend::Standalone));
         fleet.pipeline.configure(config);
         fleet
@@ -54,7 +54,7 @@ impl Fleet {
     }
 
     /// Runs `gapless credentials`, and gives what it prints.
-    fn credentials(&self, words: &str) -> String {
+    pub(crate) fn credentials(&self, words: &str) -> String {
         self.try_credentials(words).exited(0).stdout.trim().into()
     }
 
@@ -62,12 +62,12 @@ impl Fleet {
         std::fs::read_to_string(self.pipeline.path(file)).unwrap()
     }
 
-    fn tls_url(&self) -> String {
+    pub(crate) fn tls_url(&self) -> String {
         self.pipeline.url().replace("mqtt:", "mqtts:")
     }
 
     /// An agent with the secrets in the directory of its name.
-    fn gateway(&self, id: &str, broker: &str) -> Gateway {
+    pub(crate) fn gateway(&self, id: &str, broker: &str) -> Gateway {
         Gateway::start_with(&self.pipeline, id, broker, &["--secrets", self.pipeline.path(id).to_str().unwrap()])
     }
 
@@ -110,7 +110,7 @@ fn reading(device: &str) -> String {
 }
 
 /// Waits until `/readyz` mentions this, and gives all that it says.
-async fn until_fault(process: &Process, words: &str) -> String {
+pub(crate) async fn until_fault(process: &Process, words: &str) -> String {
     until(words, async || process.get("/readyz").filter(|(_, faults)| faults.contains(words))).await.1
 }
 

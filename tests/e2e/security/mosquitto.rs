@@ -1,10 +1,8 @@
 //! Mosquitto, with the configuration and the access rules of `docs/brokers.md`.
 
-use std::{env, process::Command};
-
 use gapless_mqtt::{BrokerUrl, Client, ClientOptions, Packet, QoS, packets::PublishAckReason};
 use gapless_security::Secrets;
-use gapless_tests::{Load, PATIENCE, Process, binary, free_port, run, tool, until};
+use gapless_tests::{Load, PATIENCE, Process, binary, free_port, mosquitto_program, run, until};
 
 use super::{Fleet, examples, message, reading};
 
@@ -31,15 +29,9 @@ impl Mosquitto {
         }
         fleet.credentials("server 127.0.0.1 --out broker");
         fleet.credentials("issue gapless --out bridge --credentials unused.toml");
-        let program = |name: &str| {
-            let (own, mut command) = (tool("mosquitto/env").display().to_string(), Command::new(name));
-            command.env("PATH", format!("{own}/sbin:{own}/bin:{}:/usr/sbin", env::var("PATH").unwrap()));
-            command.current_dir(&directory);
-            command
-        };
         let login = ["-c", "-b", "centre.passwords", "gapless", &fleet.read("bridge/password")];
-        run(program("mosquitto_passwd").args(login), "").exited(0);
-        let mut command = program("mosquitto");
+        run(mosquitto_program("mosquitto_passwd", &directory).args(login), "").exited(0);
+        let mut command = mosquitto_program("mosquitto", &directory);
         command.args(["-c", "mosquitto.conf"]);
         let _process = Process::start(command, 0);
         until("Mosquitto listens", async || tokio::net::TcpStream::connect(("127.0.0.1", ports[1])).await.ok()).await;
