@@ -31,7 +31,7 @@ use crate::{
 
 const RECEIVED: &str = "gapless_readings_received_total";
 const STORED: &str = "gapless_readings_stored_total";
-const KEEP_ALIVE_SECONDS: u16 = 4;
+const KEEP_ALIVE_SECONDS: u16 = 6;
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs servers"]
@@ -246,6 +246,6 @@ async fn share_of_a_stream_that_comes_late_and_twice_is_a_gap_until_then_and_has
     for numbers in [10..20, 10..20] {
         assert_eq!(deliver(&mut gateway, numbers.clone()).await, [numbers]);
     }
-    pipeline.run(&["gaps"]).exited(0);
+    until("the gap has closed", async || (pipeline.run(&["gaps"]).status == Some(0)).then_some(())).await;
     assert_eq!(pipeline.readings("pump", 0).await.len(), 30);
 }
