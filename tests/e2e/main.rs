@@ -9,6 +9,7 @@ mod deploy;
 mod drill_command;
 mod drills;
 mod export;
+mod field;
 mod frames;
 mod gateways;
 mod import;
