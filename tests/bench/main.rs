@@ -46,5 +46,5 @@ async fn main() -> anyhow::Result<()> {
     commands::run(&choice, readings, &mut report).await?;
     frames::run(&choice, readings, &mut report).await?;
     shapes::run(&choice, readings, &mut report).await?;
- report.finish()
+    report.finish()
 }

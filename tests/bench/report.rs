@@ -51,7 +51,8 @@ impl Report {
         let verdict = if met { "met" } else { "MISSED" };
         let line = format!("{area:9} {name:66} {measured:11.2}  {sign} {target:<7} {verdict}");
         println!("  {line}");
- self.lines.push((line, json!({ "area": area, "name": name, "measured": measured, "target": target, "met": met })));
+        self.lines
+            .push((line, json!({ "area": area, "name": name, "measured": measured, "target": target, "met": met })));
     }
 
     pub(crate) fn finish(self) -> anyhow::Result<()> {

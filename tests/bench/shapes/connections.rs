@@ -29,16 +29,19 @@ pub(super) async fn run(pipeline: Pipeline, store: &str, report: &mut Report) ->
     println!("{devices} connected devices, which is what this machine allows of {DEVICES_WANTED}, {store}");
     let (processes, url) = (pipeline.start(&[]).await, pipeline.url());
     let rounds = PER_SECOND * SECONDS / devices;
-    let (load, period) = (Load { devices, readings: rounds * devices }, Duration::from_secs(SECONDS as u64) / rounds as u32);
+    let (load, period) =
+        (Load { devices, readings: rounds * devices }, Duration::from_secs(SECONDS as u64) / rounds as u32);
     let clients: Vec<_> = stream::iter(0..devices).map(|_| publisher(&url, 64)).buffered(256).collect().await;
     let (before, started, from) = (cpu(&processes), Instant::now(), Timestamp::now());
     let mut sending = JoinSet::new();
     for (device, mut client) in clients.into_iter().enumerate() {
         sending.spawn(async move {
             for round in 0..rounds {
-                let (index, due) = (round * devices + device, period * round as u32 + period * device as u32 / devices as u32);
+                let (index, due) =
+                    (round * devices + device, period * round as u32 + period * device as u32 / devices as u32);
                 sleep_until(started + due).await;
-                let payload = format!(r#"{{"collected_at":"{}","values":{}}}"#, from.plus(due), load.values_json(index));
+                let payload =
+                    format!(r#"{{"collected_at":"{}","values":{}}}"#, from.plus(due), load.values_json(index));
                 client.publish(format!("gapless/readings/{}", load.device(index)), payload).await;
                 client.flush().await;
             }

@@ -29,11 +29,13 @@ pub(crate) async fn run(choice: &Choice, readings: usize, report: &mut Report) -
     }
     let stand = Stand::start("periodic").await?;
     for (backend, store) in [(Backend::Standalone, "SQLite"), (Backend::Cluster, "CQL")] {
-        let fresh = async || if backend == Backend::Cluster { stand.pipeline().await } else { Ok(Pipeline::new(backend)) };
+        let fresh =
+            async || if backend == Backend::Cluster { stand.pipeline().await } else { Ok(Pipeline::new(backend)) };
         for shape in SHAPES.iter().filter(|shape| takes(shape.name)) {
             println!("{}, {store}", shape.about);
             let large = readings / shape.fewer;
-            let (usual, large) = (take(shape, large / 10, fresh().await?).await?, take(shape, large, fresh().await?).await?);
+            let (usual, large) =
+                (take(shape, large / 10, fresh().await?).await?, take(shape, large, fresh().await?).await?);
             let name = format!("{}, {store}: CPU a reading at ten times the size", shape.name);
             report.add(AREA, &name, large.cpu_micros / usual.cpu_micros, AtMost(GROWTH_MAX));
         }
@@ -58,7 +60,10 @@ async fn take(shape: &Shape, count: usize, pipeline: Pipeline) -> anyhow::Result
     }
     publisher.flush().await;
     let writer = &processes[processes.len() - 1];
-    watch(count, || (writer.metric("gapless_readings_stored_total") + writer.metric("gapless_duplicates_total")) as usize).await?;
+    watch(count, || {
+        (writer.metric("gapless_readings_stored_total") + writer.metric("gapless_duplicates_total")) as usize
+    })
+    .await?;
     let (rate, cpu) = (count as f64 / started.elapsed().as_secs_f64(), cpu(&processes) - before);
     let megabytes = processes.iter().map(Process::peak_megabytes).sum();
     let run = Run::new(&format!("{count} readings"), rate, cpu / count as u32, megabytes);
@@ -83,7 +88,8 @@ async fn idle(pipeline: Pipeline, backend: Backend, report: &mut Report) {
     processes.extend(console);
     let gateway = gapless_tests::Gateway::start(&pipeline, "idle", &pipeline.url());
     gateway.until("connected", true).await;
-    let names: &[_] = if backend == Backend::Cluster { &["bridge", "consumer", "console"] } else { &["standalone", "gapless-edge"] };
+    let names: &[_] =
+        if backend == Backend::Cluster { &["bridge", "consumer", "console"] } else { &["standalone", "gapless-edge"] };
     let all: Vec<_> = names.iter().zip(processes.iter().chain([&gateway.agent])).collect();
     tokio::time::sleep(IDLE_FOR / 4).await;
     let before: Vec<_> = all.iter().map(|(_, process)| process.cpu()).collect();

@@ -29,13 +29,18 @@ pub(super) fn time(pipeline: &Pipeline, api: &Api) -> usize {
     let time = |route: &str, device: &str| {
         let range = if ["overview", "devices", "device", "latest"].contains(&route) { "" } else { "from=" };
         let query = [device.into(), if range.is_empty() { String::new() } else { format!("{range}{FROM}") }].join("&");
-        let (started, (status, body)) = (Instant::now(), api.call(&format!("/{route}?{}", query.trim_matches('&')), None));
+        let (started, (status, body)) =
+            (Instant::now(), api.call(&format!("/{route}?{}", query.trim_matches('&')), None));
         match status {
             200 => format!("{route} {:.2}", started.elapsed().as_secs_f64()),
             _ => format!("{route} {body}"),
         }
     };
     let fleet = FLEET_ROUTES.map(|route| time(route, ""));
-    println!("    routes, s: {}, {}", fleet.join(", "), DEVICE_ROUTES.map(|route| time(route, "device=wt-00")).join(", "));
+    println!(
+        "    routes, s: {}, {}",
+        fleet.join(", "),
+        DEVICE_ROUTES.map(|route| time(route, "device=wt-00")).join(", ")
+    );
     rows
 }
