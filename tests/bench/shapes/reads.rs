@@ -4,16 +4,26 @@ use std::time::Instant;
 
 use gapless_tests::{Api, Pipeline};
 
-const FROM: &str = "2000d";
 const COMMANDS: [&[&str]; 5] = [
     &["query", "wt-00", "--json"],
     &["devices"],
-    &["gaps", "--from", FROM],
+    &["gaps", "--from", "2000d"],
     &["export", "--every", "10m"],
     &["export"],
 ];
-const FLEET_ROUTES: [&str; 4] = ["overview", "devices", "completeness", "gaps"];
-const DEVICE_ROUTES: [&str; 6] = ["device", "latest", "readings", "series", "hours", "conflicts"];
+/// `hours` gives at most two years.
+const ROUTES: [&str; 10] = [
+    "overview?",
+    "devices?",
+    "completeness?from=2000d",
+    "gaps?from=2000d",
+    "device?device=wt-00",
+    "latest?device=wt-00",
+    "readings?device=wt-00&from=2000d",
+    "series?device=wt-00&from=2000d",
+    "hours?device=wt-00&from=700d",
+    "conflicts?device=wt-00&from=2000d",
+];
 
 /// Prints the seconds that each takes, and gives the number of rows in the last export.
 pub(super) fn time(pipeline: &Pipeline, api: &Api) -> usize {
@@ -26,21 +36,11 @@ pub(super) fn time(pipeline: &Pipeline, api: &Api) -> usize {
         rows = finished.stdout.lines().count().saturating_sub(1);
     }
     println!("    commands, s: {}", times.join(", "));
-    let time = |route: &str, device: &str| {
-        let range = if ["overview", "devices", "device", "latest"].contains(&route) { "" } else { "from=" };
-        let query = [device.into(), if range.is_empty() { String::new() } else { format!("{range}{FROM}") }].join("&");
-        let (started, (status, body)) =
-            (Instant::now(), api.call(&format!("/{route}?{}", query.trim_matches('&')), None));
-        match status {
-            200 => format!("{route} {:.2}", started.elapsed().as_secs_f64()),
-            _ => format!("{route} {body}"),
-        }
+    let time = |route: &str| {
+        let (started, (status, body)) = (Instant::now(), api.call(&format!("/{route}"), None));
+        assert_eq!(status, 200, "{route}: {body}");
+        format!("{} {:.2}", route.split('?').next().unwrap_or(route), started.elapsed().as_secs_f64())
     };
-    let fleet = FLEET_ROUTES.map(|route| time(route, ""));
-    println!(
-        "    routes, s: {}, {}",
-        fleet.join(", "),
-        DEVICE_ROUTES.map(|route| time(route, "device=wt-00")).join(", ")
-    );
+    println!("    routes, s: {}", ROUTES.map(time).join(", "));
     rows
 }
