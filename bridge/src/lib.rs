@@ -21,7 +21,7 @@ use gapless_decode::Decoder;
 use gapless_model::Sink;
 
 pub use broker_drops::TOPIC as DROPPED_TOPIC;
-pub use listener::listen;
+pub use listener::{Reception, listen};
 pub use refused::decode_again;
 pub use shards::{Shard, Shards};
 pub use subscriber::{filters, subscribe};

@@ -10,7 +10,8 @@ use std::{
 
 use gapless_service::logs::Throttle;
 use tokio::{
-    net::{TcpListener, TcpStream},
+    io::{AsyncRead, AsyncWrite},
+    net::TcpListener,
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -19,7 +20,7 @@ use tracing::warn;
 use crate::{
     Onward,
     access::Gate,
-    handshake,
+    handshake::{self, Secured, Stream},
     session::{self, Fault},
     sessions::Sessions,
 };
@@ -30,7 +31,7 @@ const DESCRIPTORS_RESERVED: u64 = 128;
 static FAULTS: Throttle = Throttle::new();
 
 /// What a listener's connections share.
-struct Shared {
+pub struct Reception {
     gate: Gate,
     sessions: Sessions,
     onward: Onward,
@@ -44,7 +45,7 @@ pub async fn listen(listener: TcpListener, gate: Gate, onward: Onward, stop: Can
     let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(1024).saturating_sub(DESCRIPTORS_RESERVED);
     let room = descriptors.clamp(1, gate.settings.connections_max() as u64) as usize;
     let [places, handshakes] = [room, gate.settings.handshakes_max()].map(|count| Arc::new(Semaphore::new(count)));
-    let shared = Arc::new(Shared { gate, sessions: Sessions::new(), onward, stop, crowded: false.into() });
+    let shared = Arc::new(Reception::new(gate, onward, stop));
     let (tasks, connections) = (TaskTracker::new(), metrics::gauge!("gapless_mqtt_connections"));
     let accept = async || {
         let (stream, peer) = listener.accept().await?;
@@ -67,7 +68,7 @@ pub async fn listen(listener: TcpListener, gate: Gate, onward: Onward, stop: Can
         let (shared, connections) = (shared.clone(), connections.clone());
         tasks.spawn(async move {
             connections.increment(1);
-            if let Err(error) = shared.serve(stream, handshake).await
+            if let Err(error) = shared.serve(|| shared.gate.secure(stream), Some(handshake)).await
                 && FAULTS.allows()
             {
                 warn!(%peer, %error, "ended a connection");
@@ -81,7 +82,20 @@ pub async fn listen(listener: TcpListener, gate: Gate, onward: Onward, stop: Can
     tasks.wait().await;
 }
 
-impl Shared {
+impl Reception {
+    /// Its connections end at `stop`.
+    pub fn new(gate: Gate, onward: Onward, stop: CancellationToken) -> Self {
+        Self { gate, sessions: Sessions::new(), onward, stop, crowded: false.into() }
+    }
+
+    /// Serves a stream that did not come through [`listen`], and so has no TLS and counts against no limit.
+    pub async fn serve_stream(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+    ) -> Result<(), impl std::error::Error> {
+        self.serve(async || Ok((stream, None)), None).await
+    }
+
     /// While this waits, later connections wait in the kernel's queue, and slow handshakes are ended.
     async fn take(&self, places: &Arc<Semaphore>, limit: &str) -> OwnedSemaphorePermit {
         static FULL: Throttle = Throttle::new();
@@ -96,9 +110,13 @@ impl Shared {
         place
     }
 
-    async fn serve(&self, stream: TcpStream, handshake: OwnedSemaphorePermit) -> Result<(), Fault> {
+    async fn serve<S: Stream, F: Future<Output = Secured<S>>>(
+        &self,
+        secure: impl FnOnce() -> F,
+        handshake: Option<OwnedSemaphorePermit>,
+    ) -> Result<(), Fault> {
         // Boxed, so that a session does not keep the memory of its handshake.
-        let admitting = Box::pin(handshake::admit(stream, &self.gate, &self.crowded));
+        let admitting = Box::pin(handshake::admit(secure(), &self.gate, &self.crowded));
         let Some(admitted) = self.stop.run_until_cancelled(admitting).await.transpose()?.flatten() else {
             return Ok(());
         };

@@ -10,14 +10,13 @@ use gapless_mqtt::{
         self, ConnectAckReason, DisconnectReasonCode as Farewell, PublishAck2, SubscribeAckReason, UnsubscribeAckReason,
     },
 };
-use gapless_security::tls::Stream;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Onward,
     access::{Denied, Gate, topics},
-    handshake::{self, Admitted},
+    handshake::{self, Admitted, Stream},
     inflow::Inflow,
     sessions::{EXPIRY_MAX, Hold, Sessions, State},
     switchboard::{Outlet, UNSENT_BYTES_MAX},
@@ -46,8 +45,8 @@ pub(crate) enum Fault {
     Withdrawn(String),
 }
 
-struct Session<'a> {
-    connection: Connection<Stream>,
+struct Session<'a, S> {
+    connection: Connection<S>,
     /// Its credential's name or, where the listener is open, its client id.
     name: String,
     is_gateway: bool,
@@ -61,7 +60,7 @@ struct Session<'a> {
 
 /// Serves a connection to its end. Whatever it sent whole reaches the sink, however it ends.
 pub(crate) async fn serve(
-    Admitted { mut connection, connect, principal }: Admitted,
+    Admitted { mut connection, connect, principal }: Admitted<impl Stream>,
     sessions: &Sessions,
     onward: Onward,
     stop: &CancellationToken,
@@ -97,7 +96,7 @@ pub(crate) async fn serve(
     session.finish(ended, expiry, stop.is_cancelled()).await
 }
 
-impl Session<'_> {
+impl<S: Stream> Session<'_, S> {
     fn gateway(&self) -> Option<&str> {
         self.is_gateway.then_some(&self.name)
     }

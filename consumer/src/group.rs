@@ -8,7 +8,7 @@ use gapless_service::retry;
 use gapless_store::{Progress, Writes};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Memory, worker::Worker};
+use crate::{Memory, Worker};
 
 /// Runs until `stop`, then drains and commits.
 pub async fn consume(

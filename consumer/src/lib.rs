@@ -5,13 +5,12 @@ mod dedup;
 mod group;
 mod ingest;
 mod local;
-#[cfg(feature = "kafka")]
 mod marks;
 mod memory;
+mod partition;
 mod receipts;
 mod retractions;
 mod runs;
-#[cfg(feature = "kafka")]
 mod worker;
 
 #[cfg(feature = "kafka")]
@@ -19,3 +18,5 @@ pub use group::consume;
 pub use ingest::Ingest;
 pub use local::LocalSink;
 pub use memory::{DedupSettings, Memory};
+pub use partition::{Partition, Records};
+pub use worker::Worker;

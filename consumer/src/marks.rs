@@ -4,16 +4,17 @@
 use std::{collections::VecDeque, time::Duration};
 
 use futures::{Stream, stream};
-use gapless_kafka::Partition;
 use gapless_model::Timestamp;
+
+use crate::Partition;
 
 const INTERVAL: Duration = Duration::from_secs(3);
 /// Past this many, every other one is forgotten, and the mark moves in longer steps.
 const ENDS_MAX: usize = 1024;
 
 /// Where the partition ended at each time. None comes while Kafka cannot be reached.
-pub(crate) fn ends(partition: &Partition) -> impl Stream<Item = (i64, Timestamp)> {
-    stream::unfold(Duration::ZERO, async |mut pause| {
+pub(crate) fn ends(partition: &impl Partition) -> impl Stream<Item = (i64, Timestamp)> {
+    stream::unfold(Duration::ZERO, move |mut pause| async move {
         loop {
             tokio::time::sleep(std::mem::replace(&mut pause, INTERVAL)).await;
             let asked_at = Timestamp::now();

@@ -2,11 +2,12 @@
 //! A deletion records itself, waits for every cached list to go stale, and only then deletes. So a write that missed
 //! the record either ends before the rows are deleted, or finds the record when it looks again afterwards.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use gapless_model::{Reading, Timestamp};
 use gapless_service::retry;
 use gapless_store::{CORRECTIONS_FRESH_FOR, Corrections, Writes};
+use tokio::time::Instant;
 
 /// The list, and when the store was asked for it.
 #[derive(Default)]

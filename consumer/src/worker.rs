@@ -6,7 +6,6 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::StreamExt;
-use gapless_kafka::Partition;
 use gapless_model::{Downlink, Timestamp};
 use gapless_service::retry;
 use gapless_store::{Mark, Progress, Trust, Writes};
@@ -14,7 +13,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 use tracing::{debug, error, warn};
 
 use crate::{
-    Ingest, Memory,
+    Ingest, Memory, Partition, Records,
     marks::{self, Completion},
 };
 
@@ -22,12 +21,18 @@ const TICK: Duration = Duration::from_millis(500);
 /// How often a quiet partition looks whether the store has gone back.
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
-pub(crate) struct Worker {
-    pub(crate) partition: Partition,
-    pub(crate) group: String,
-    pub(crate) store: Arc<dyn Writes>,
-    pub(crate) memory: Arc<Memory>,
-    pub(crate) downlink: Arc<dyn Downlink>,
+/// Takes one partition into the store.
+pub struct Worker<P> {
+    /// The partition.
+    pub partition: P,
+    /// The consumer group, under whose name the store records the offsets.
+    pub group: String,
+    /// The store.
+    pub store: Arc<dyn Writes>,
+    /// The process's memory of keys.
+    pub memory: Arc<Memory>,
+    /// Where receipts go.
+    pub downlink: Arc<dyn Downlink>,
 }
 
 /// Where a partition stands.
@@ -42,18 +47,19 @@ struct Offsets {
     replay_until: i64,
 }
 
-impl Worker {
-    pub(crate) async fn run(self) {
+impl<P: Partition> Worker<P> {
+    /// Runs until the partition is revoked.
+    pub async fn run(self) {
         let mut distrusted_until = 0;
         while let Some((ingest, offsets)) =
-            self.partition.revoked.run_until_cancelled(self.start(distrusted_until)).await
+            self.partition.revoked().run_until_cancelled(self.start(distrusted_until)).await
         {
             distrusted_until = self.follow(ingest, offsets).await;
         }
     }
 
     async fn start(&self, distrusted_until: i64) -> (Ingest, Offsets) {
-        let Partition { topic, number: partition, .. } = &self.partition;
+        let (topic, partition) = self.partition.name();
         let committed = retry::forever("kafka", || self.partition.committed()).await;
         committed.into_iter().for_each(|offset| self.partition.stored_up_to(offset));
         let (oldest, end) = retry::forever("kafka", || self.partition.watermarks()).await;
@@ -71,7 +77,7 @@ impl Worker {
         let ingest =
             Ingest::new(self.store.clone(), self.memory.clone(), &progress).with_downlink(self.downlink.clone());
         // With a start on record, whatever retention deletes from now on is known to be a loss.
-        ingest.write_progress(&self.group, topic, *partition, next).await;
+        ingest.write_progress(&self.group, topic, partition, next).await;
         (
             ingest,
             Offsets { next, recorded: Some(next), committed: committed.filter(|offset| *offset <= end), replay_until },
@@ -88,7 +94,7 @@ impl Worker {
         loop {
             tokio::select! {
                 biased;
-                () = self.partition.revoked.cancelled() => {}
+                () = self.partition.revoked().cancelled() => {}
                 _ = ticks.tick() => ingest.write_changes(false, Timestamp::now()).await,
                 Some(end) = ends.next() => {
                     completion.handle_end(end);
@@ -96,17 +102,17 @@ impl Worker {
                         ingest.write_mark(&self.mark(offsets.next, complete_to), Timestamp::now()).await;
                     }
                 }
-                Some(fetched) = records.next() => {
-                    if fetched.first_offset > offsets.next {
-                        self.report_deleted(offsets.next, fetched.first_offset).await;
+                Some((span, fetched)) = records.next() => {
+                    if span.start > offsets.next {
+                        self.report_deleted(offsets.next, span.start).await;
                     }
-                    let trust = if fetched.first_offset < offsets.replay_until { Trust::Nothing } else { Trust::Memory };
+                    let trust = if span.start < offsets.replay_until { Trust::Nothing } else { Trust::Memory };
                     ingest.write(records.decode(&fetched).await, trust, Timestamp::now()).await;
-                    offsets.next = fetched.next_offset;
+                    offsets.next = span.end;
                     self.partition.stored_up_to(offsets.next);
                 }
             }
-            let revoked = self.partition.revoked.is_cancelled();
+            let revoked = self.partition.revoked().is_cancelled();
             let due = revoked || ingest.keys_are_due(Timestamp::now());
             if due {
                 ingest.write_keys(Timestamp::now()).await;
@@ -117,9 +123,8 @@ impl Worker {
                     return offsets.next.max(offsets.replay_until);
                 }
                 if due && offsets.recorded != Some(offsets.next) {
-                    ingest
-                        .write_progress(&self.group, &self.partition.topic, self.partition.number, offsets.next)
-                        .await;
+                    let (topic, partition) = self.partition.name();
+                    ingest.write_progress(&self.group, topic, partition, offsets.next).await;
                     offsets.recorded = Some(offsets.next);
                 }
                 self.commit(&mut offsets).await;
@@ -131,8 +136,8 @@ impl Worker {
     }
 
     fn mark(&self, next_offset: i64, complete_to: Timestamp) -> Mark {
-        let (group, topic) = (self.group.clone(), self.partition.topic.clone());
-        Mark { group, topic, partition: self.partition.number, next_offset, complete_to }
+        let (topic, partition) = self.partition.name();
+        Mark { group: self.group.clone(), topic: topic.into(), partition, next_offset, complete_to }
     }
 
     /// A commit that fails is tried again at the next checkpoint.
@@ -147,7 +152,7 @@ impl Worker {
     /// The whole group's progress, and this partition's offset in it.
     async fn progress(&self) -> (Vec<Progress>, Option<i64>) {
         let progress = retry::forever("store", || self.store.progress(&self.group)).await;
-        let own = progress.iter().find(|p| p.topic == self.partition.topic && p.partition == self.partition.number);
+        let own = progress.iter().find(|p| (p.topic.as_str(), p.partition) == self.partition.name());
         let recorded = own.map(|own| own.next_offset);
         (progress, recorded)
     }
@@ -157,7 +162,7 @@ impl Worker {
         let (oldest, _) = retry::forever("kafka", || self.partition.watermarks()).await;
         let records = oldest.min(found) - expected;
         if records > 0 {
-            let Partition { topic, number: partition, .. } = &self.partition;
+            let (topic, partition) = self.partition.name();
             error!(
                 topic,
                 partition,

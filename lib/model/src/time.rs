@@ -1,6 +1,7 @@
 //! Instants.
 
 use std::{
+    cell::Cell,
     fmt,
     str::FromStr,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -14,6 +15,10 @@ use crate::{Reason, Refusal};
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 static OWN_CLOCK_IS_DOUBTED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static THREAD_CLOCK: Cell<Option<fn() -> Timestamp>> = const { Cell::new(None) };
+}
 
 /// Nanoseconds since 1970 in UTC. It prints as RFC 3339 with 0, 3, 6 or 9 decimals.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -36,7 +41,15 @@ impl Timestamp {
 
     /// The wall clock. Logic takes the time as an argument; only drivers call this.
     pub fn now() -> Self {
-        Self(0).plus(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
+        match THREAD_CLOCK.get() {
+            Some(clock) => clock(),
+            None => Self(0).plus(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()),
+        }
+    }
+
+    /// Makes [`now`](Self::now) read this clock on this thread, so that a simulation can run the drivers too.
+    pub fn set_thread_clock(clock: fn() -> Self) {
+        THREAD_CLOCK.set(Some(clock));
     }
 
     /// From whole milliseconds, saturating.

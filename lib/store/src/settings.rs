@@ -58,7 +58,7 @@ impl StoreSettings {
     }
 
     /// The layout of a store that has recorded this width.
-    pub(crate) fn layout(&self, bucket_seconds: i64) -> Result<Layout> {
+    pub fn layout(&self, bucket_seconds: i64) -> Result<Layout> {
         if self.bucket.is_some() && self.bucket_seconds()? != bucket_seconds {
             return Err(StoreError::Unusable(format!(
                 "the store was made with buckets of {bucket_seconds} s, which cannot change, since a resent reading \
