@@ -59,11 +59,6 @@ impl State {
             Self::Executed => "executed",
         }
     }
-
-    /// `Dead` is only the lack of an answer, so any answer overrules it.
-    fn rank(self) -> (bool, Self) {
-        (self.is_final() && self != Self::Dead, self)
-    }
 }
 
 /// One step of a command's life at one device.
@@ -78,6 +73,7 @@ pub struct Step {
     /// Why, or what the handler said.
     pub detail: String,
     /// For [`State::Sent`], the [memory](crate::scheduler::Presence::memory) of the peer that it went to.
+    /// On a final step, any value means that its dispatcher ended the command as one that had never left.
     pub memory: Option<u64>,
 }
 
@@ -94,7 +90,19 @@ impl Step {
 
     /// Whether this says more than the other.
     pub(crate) fn overrules(&self, other: &Self) -> bool {
-        self.state.rank() > other.state.rank()
+        self.rank() > other.rank()
+    }
+
+    fn rank(&self) -> (u8, State) {
+        let weight = match self.state {
+            State::Queued => 0,
+            // Another dispatcher may have sent it all the same, while their shard was changing hands.
+            State::Expired | State::Cancelled if self.memory.is_some() => 1,
+            // `Dead` is only the lack of an answer, so any answer overrules it.
+            State::Sent | State::Delivered | State::Dead => 2,
+            State::Expired | State::Cancelled | State::Unknown | State::Failed | State::Executed => 3,
+        };
+        (weight, self.state)
     }
 }
 

@@ -158,6 +158,7 @@ impl<'a> Tenure<'a> {
         for (signal, _) in std::iter::from_fn(|| inbox.0.try_recv().ok()).take(STEPS_A_TURN) {
             self.receive(signal, held);
         }
+        self.settle_doubts().await;
         let mut pauses = retry::Pauses::default();
         while !(self.read_at..self.read_at.plus(READ_EVERY)).contains(&Timestamp::now()) {
             match self.read(Timestamp::MIN).await {
@@ -190,6 +191,15 @@ impl<'a> Tenure<'a> {
             self.tidy(now).await;
         }
         self.dispatcher.poll_timeout().min(self.read_at.plus(READ_EVERY)).since(Timestamp::now()).min(READ_EVERY)
+    }
+
+    async fn settle_doubts(&mut self) {
+        let store = &*self.service.store;
+        let read = |id| async move { (id, retry::forever("commands", || log::steps(store, id)).await) };
+        let mut reads = stream::iter(self.dispatcher.scheduler.take_doubted()).map(read).buffered(REQUESTS_AT_ONCE);
+        while let Some((id, steps)) = reads.next().await {
+            self.dispatcher.scheduler.handle_steps(id, &steps);
+        }
     }
 
     async fn tidy(&mut self, now: Timestamp) {

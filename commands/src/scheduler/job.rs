@@ -106,14 +106,14 @@ impl Scheduler {
         let peer = self.peers.get_mut(name).expect("a peer stays while it has jobs");
         job.unready(id, peer);
         let (goes_at, ends_at) = match (&mut job.sent, job.withdrawn.clone()) {
-            (None, Some(why)) => return self.finish(id, State::Cancelled, &why, now),
+            (None, Some(why)) => return self.finish_unsent(id, State::Cancelled, &why, now),
             (None, None) if now >= order.expires_at => {
                 let why = match peer.session(now) {
                     Session::Online if peer.presence.is_skewed && order.at.is_some() => "its clock was over 5 s off",
                     Session::Online | Session::Busy => "its turn did not come",
                     _ => "it was not online, or takes no commands",
                 };
-                return self.finish(id, State::Expired, why, now);
+                return self.finish_unsent(id, State::Expired, why, now);
             }
             (None, None) if order.at.is_some() && peer.presence.is_skewed => (Timestamp::MAX, order.expires_at),
             (None, None) => (job.due, order.expires_at),
@@ -143,6 +143,12 @@ impl Scheduler {
         self.wake_job(id, if now < goes_at { goes_at.min(ends_at) } else { ends_at });
     }
 
+    /// Ends a job on the centre's word alone, which yields to any dispatcher's record that it was sent.
+    fn finish_unsent(&mut self, id: JobId, state: State, detail: &str, now: Timestamp) {
+        self.finish(id, state, detail, now);
+        self.steps.last_mut().expect("finishing records a step").1.memory = Some(0);
+    }
+
     pub(super) fn finish(&mut self, id: JobId, state: State, detail: &str, now: Timestamp) {
         let Some(job) = self.jobs.remove(&id) else { return };
         let (Target { peer: name, device, .. }, order) = (job.target(id), &job.order);
@@ -153,7 +159,7 @@ impl Scheduler {
         next.into_iter().for_each(|next| self.change(next, |_| ()));
         self.job_timers.remove(&(job.wake_at, id));
         // A dispatcher that was losing this peer may have sent it just now, and then its result overrules ours.
-        if state == State::Dead || (job.sent.is_none() && state == State::Cancelled) {
+        if state == State::Dead || (job.sent.is_none() && matches!(state, State::Cancelled | State::Expired)) {
             self.dead.insert((name.clone(), id), order.expires_at.max(now).plus(GRACE));
         }
         self.record(id, state, detail, now);

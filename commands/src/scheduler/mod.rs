@@ -1,6 +1,7 @@
 //! Decides what is sent to whom, and when. It knows no format and no link.
 //! - A device has one command of each priority under way, and the next goes when that one has ended.
 //! - A command that may have left is never called expired or cancelled on the centre's word alone.
+//! - The steps of [doubted](Scheduler::take_doubted) commands must be read again before anything is polled.
 //! - The [steps](Scheduler::take_steps) must be durable before any message that was polled with them leaves.
 
 mod job;
@@ -56,7 +57,7 @@ pub struct Scheduler {
     pub plain: bool,
     limits: Limits,
     jobs: BTreeMap<JobId, Job>,
-    /// Dead and cancelled jobs, whose answers may yet come from this peer until this time.
+    /// Dead jobs and those that ended unsent, whose answers may yet come from this peer until this time.
     dead: BTreeMap<(DeviceId, JobId), Timestamp>,
     peers: BTreeMap<DeviceId, Peer>,
     job_timers: BTreeSet<(Timestamp, JobId)>,
@@ -65,24 +66,32 @@ pub struct Scheduler {
     /// Peers whose retransmissions wait for the allowance, by priority and by how long they have waited.
     starved: BTreeSet<(usize, Timestamp, DeviceId)>,
     steps: Vec<(CommandId, Step)>,
+    doubted: BTreeSet<CommandId>,
 }
 
 impl Scheduler {
     /// With nothing to send.
     pub fn new(limits: Limits) -> Self {
-        let (plain, jobs, dead, peers, job_timers, peer_timers, starved, steps) = Default::default();
-        Self { plain, limits, jobs, dead, peers, job_timers, peer_timers, allowance: Allowance::new(), starved, steps }
+        let (plain, jobs, dead, peers, job_timers, peer_timers, starved, steps, doubted) = Default::default();
+        Self {
+            plain,
+            limits,
+            jobs,
+            dead,
+            peers,
+            job_timers,
+            peer_timers,
+            allowance: Allowance::new(),
+            starved,
+            steps,
+            doubted,
+        }
     }
 
     /// Takes on the targets whose peers are `ours`, from where their recorded steps leave them.
     pub fn handle_order(&mut self, order: Order, steps: &[Step], ours: impl Fn(&DeviceId) -> bool) {
         let order = Arc::new(order);
-        let mut memories = BTreeMap::new();
-        for step in steps.iter().filter(|step| step.state == State::Sent) {
-            // Two dispatchers that sent it to different memories leave none that may be asked.
-            let memory = memories.entry(step.target).or_insert(step.memory);
-            memory.take_if(|memory| Some(*memory) != step.memory);
-        }
+        let sendings = sendings(steps);
         for (step, target) in crate::latest(&order, steps, Timestamp::MIN).iter().zip(&order.targets) {
             let id = (order.id, step.target);
             if !ours(&target.peer) {
@@ -90,7 +99,7 @@ impl Scheduler {
             } else if step.state == State::Dead {
                 self.dead.insert((target.peer.clone(), id), order.expires_at.plus(GRACE));
             } else if !step.state.is_final() {
-                let sent = || Sent::earlier(memories.get(&step.target).copied().flatten(), step);
+                let sent = || Sent::earlier(sendings.get(&step.target).and_then(|(memory, _)| *memory), step);
                 self.admit(id, Job::new(order.clone(), (step.state != State::Queued).then(sent)));
             }
         }
@@ -119,6 +128,9 @@ impl Scheduler {
     pub fn handle_presence(&mut self, name: &DeviceId, presence: Presence, reconnected: bool, now: Timestamp) {
         let peer = self.peers.entry(name.clone()).or_insert_with(Peer::new);
         let was_skewed = peer.presence.is_skewed;
+        if presence.is_gateway && presence.memory != peer.presence.memory {
+            self.doubted.extend(peer.jobs().iter().filter(|id| self.jobs[id].sent.is_none()).map(|id| id.0));
+        }
         let is_back = peer.hear(presence, reconnected, now);
         if is_back || was_skewed != presence.is_skewed {
             for id in peer.jobs() {
@@ -180,6 +192,21 @@ impl Scheduler {
         self.change(id, |_| ());
     }
 
+    /// Commands that have yet to go to a gateway whose memory is new to this scheduler. Another dispatcher may have
+    /// sent them to its former memory since their steps were read, and then they would run twice.
+    pub fn take_doubted(&mut self) -> BTreeSet<CommandId> {
+        std::mem::take(&mut self.doubted)
+    }
+
+    /// A doubted command's steps, as the store has them now.
+    pub fn handle_steps(&mut self, command: CommandId, steps: &[Step]) {
+        for (target, (memory, step)) in sendings(steps) {
+            if self.jobs.get(&(command, target)).is_some_and(|job| job.sent.is_none()) {
+                self.change((command, target), |job| job.sent = Some(Sent::earlier(memory, step)));
+            }
+        }
+    }
+
     /// The steps that have been taken since the last call.
     pub fn take_steps(&mut self) -> Vec<(CommandId, Step)> {
         std::mem::take(&mut self.steps)
@@ -219,4 +246,15 @@ impl Scheduler {
         self.peers.values().for_each(|peer| *sessions.entry(peer.session(now)).or_default() += 1);
         (jobs, sessions)
     }
+}
+
+/// For each target that was sent to, the memory that may be asked about it, and a step that says that it was sent.
+fn sendings(steps: &[Step]) -> BTreeMap<u32, (Option<u64>, &Step)> {
+    let mut sendings = BTreeMap::new();
+    for step in steps.iter().filter(|step| step.state == State::Sent) {
+        // Two dispatchers that sent it to different memories leave none that may be asked.
+        let (memory, _) = sendings.entry(step.target).or_insert((step.memory, step));
+        memory.take_if(|memory| Some(*memory) != step.memory);
+    }
+    sendings
 }

@@ -8,6 +8,7 @@ mod devices;
 #[path = "../../../edge/tests/agent/support/disk.rs"]
 mod disk;
 mod groups;
+mod handover;
 mod scheduling;
 mod trust;
 mod world;

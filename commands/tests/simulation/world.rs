@@ -122,6 +122,13 @@ impl World {
         self.gateway(gateway).executor.iter_mut().for_each(|executor| executor.handle_connected(uptime));
     }
 
+    /// Another dispatcher takes over. The one that is given back knows nothing of that.
+    pub(crate) fn freeze_dispatcher(&mut self) -> Dispatcher {
+        let frozen = std::mem::replace(&mut self.dispatcher, Dispatcher::new(self.settings.clone()));
+        self.restart_dispatcher();
+        frozen
+    }
+
     pub(crate) fn restart_dispatcher(&mut self) {
         self.dispatcher = Dispatcher::new(self.settings.clone());
         for (at, entry) in self.log.clone() {
@@ -225,6 +232,9 @@ impl World {
     }
 
     fn turn_dispatcher(&mut self) {
+        for id in self.dispatcher.scheduler.take_doubted() {
+            self.dispatcher.scheduler.handle_steps(id, self.steps.get(&id).map_or(&[], |steps| steps));
+        }
         let outgoing: Vec<_> = std::iter::from_fn(|| self.dispatcher.poll_transmit(self.now)).collect();
         for (id, step) in self.dispatcher.scheduler.take_steps() {
             if self.random.f64() < self.faults.dispatcher_deaths {
