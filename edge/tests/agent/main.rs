@@ -5,5 +5,4 @@ mod filling;
 mod link;
 mod recovery;
 mod sending;
-mod simulation;
 mod support;

@@ -9,7 +9,7 @@ use gapless_wire::LossKind;
 use crate::support::*;
 
 fn fresh(disk: SimDisk) -> Rig {
-    Rig::on(disk, Limits::default(), Notebook::default(), 2)
+    Rig::on(disk, Limits::default(), 2)
 }
 
 fn bookmarked(rig: &mut Rig, indexes: std::ops::Range<u64>) {
@@ -258,7 +258,7 @@ fn a_disk_that_fails_for_a_while_costs_nothing_and_a_bad_sector_only_its_own_rec
     rig.drain();
     assert_eq!((rig.counts().lost, rig.centre.indexes()), (0, (0..800).collect()));
 
-    let mut rig = Rig::on(copy, rig.limits, Notebook::default(), 2);
+    let mut rig = Rig::on(copy, rig.limits, 2);
     let first = rig.disk.named(".seg").remove(0);
     rig.disk.state().faulty = Some(first);
     rig.drain();

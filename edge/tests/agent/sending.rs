@@ -95,7 +95,7 @@ fn a_broker_that_swallows_everything_for_hours_frees_nothing_kills_nothing_and_g
 #[test]
 fn gateways_that_fail_together_do_not_retry_together() {
     let retried_at = |seed| {
-        let mut rig = Rig::on(SimDisk::default(), Limits::default(), Notebook::default(), seed);
+        let mut rig = Rig::on(SimDisk::default(), Limits::default(), seed);
         rig.collect(0..1, 1);
         rig.weather.loss_up = 1.0;
         rig.link(true);

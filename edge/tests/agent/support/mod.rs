@@ -48,12 +48,6 @@ pub(crate) fn limits(kibibytes: u64, when_full: Policy) -> Limits {
     Limits { size_max: bytesize::ByteSize::kib(kibibytes), when_full }
 }
 
-/// The far end of the link.
-pub(crate) trait Centre {
-    /// Takes a message, and gives the receipts that answer it.
-    fn receive(&mut self, channel: Channel, payload: &[u8], now: Timestamp) -> Vec<Vec<u8>>;
-}
-
 /// A centre that only keeps notes, and fails on request.
 #[derive(Default)]
 pub(crate) struct Notebook {
@@ -79,10 +73,9 @@ impl Notebook {
         indexes.sort_unstable();
         indexes
     }
-}
 
-impl Centre for Notebook {
-    fn receive(&mut self, channel: Channel, payload: &[u8], now: Timestamp) -> Vec<Vec<u8>> {
+    /// Takes a message, and gives the receipts that answer it.
+    pub(crate) fn receive(&mut self, channel: Channel, payload: &[u8], now: Timestamp) -> Vec<Vec<u8>> {
         if channel == Channel::Heartbeat {
             let heartbeat = Heartbeat::decode(payload).expect("a heartbeat");
             let reply = heartbeat.clock_reply(now);
@@ -126,10 +119,10 @@ pub(crate) struct Weather {
     pub(crate) message_bytes_max: Option<usize>,
 }
 
-pub(crate) struct Rig<C = Notebook> {
+pub(crate) struct Rig {
     pub(crate) agent: Agent,
     pub(crate) disk: SimDisk,
-    pub(crate) centre: C,
+    pub(crate) centre: Notebook,
     pub(crate) weather: Weather,
     pub(crate) random: fastrand::Rng,
     pub(crate) limits: Limits,
@@ -151,18 +144,16 @@ impl Rig {
     }
 
     pub(crate) fn with(limits: Limits) -> Self {
-        Self::on(SimDisk::default(), limits, Notebook::default(), 1)
+        Self::on(SimDisk::default(), limits, 1)
     }
-}
 
-impl<C: Centre> Rig<C> {
     /// The link is down at first.
-    pub(crate) fn on(disk: SimDisk, limits: Limits, centre: C, seed: u64) -> Self {
+    pub(crate) fn on(disk: SimDisk, limits: Limits, seed: u64) -> Self {
         let blank = Spool::open(Box::new(SimDisk::default()), limits).expect("an empty disk");
         let mut rig = Self {
             agent: Agent::stopped(blank, Now { uptime: Duration::ZERO, wall: T0 }),
             disk,
-            centre,
+            centre: Notebook::default(),
             weather: Weather::default(),
             random: fastrand::Rng::with_seed(seed),
             limits,
