@@ -205,6 +205,7 @@ impl Spool {
 
     /// Makes every dead record wait again, durably, and says how many there were.
     pub fn retry_dead(&mut self) -> io::Result<u64> {
+        self.forget_evicted_dead()?;
         let count = self.retriable();
         self.pending.extend(self.ledger.revive());
         self.save_both().map(|()| count)

@@ -99,9 +99,6 @@ impl Spool {
         if self.has_waiting(place) {
             self.drop_segment(place)?;
         }
-        if !reach.is_empty() {
-            self.ledger.dead.remove(reach);
-        }
         // If this fails on a full disk the segment must go all the same, or nothing would ever be written again.
         match self.save_both() {
             Err(error) if !matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
@@ -109,8 +106,32 @@ impl Spool {
             }
             _ => self.log.remove(place)?,
         }
+        // Not before: a record that is on disk and in no set passes for acknowledged, and reconciliation would want it.
+        if !reach.is_empty() && self.ledger.dead.overlaps(&reach) {
+            self.ledger.dead.remove(reach);
+            self.save_both().ok();
+        }
         self.ledger.eras.forget_before(self.log.segments.first().map_or(self.ledger.end, |first| first.first));
         Ok(true)
+    }
+
+    /// A crash just after an eviction leaves its dead records listed. Made to wait again, they would count as lost.
+    pub(super) fn forget_evicted_dead(&mut self) -> io::Result<()> {
+        self.log.met_io_error = false;
+        for mut rest in self.ledger.dead.iter().map(|(range, _)| range.clone()).collect::<Vec<_>>() {
+            while !rest.is_empty() {
+                if let Some(frame) = self.log.frame_at(rest.start)? {
+                    rest.start = frame.notes.positions.end;
+                    continue;
+                }
+                let gone = rest.start..self.log.next_readable(rest.start)?;
+                rest.start = gone.end;
+                if !self.log.met_io_error {
+                    self.ledger.dead.remove(gone);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn has_waiting(&self, place: usize) -> bool {

@@ -9,7 +9,9 @@ use std::{
 };
 
 use gapless_model::{DeviceId, EventId, Reading, Timestamp};
-use gapless_wire::{Answer, Entry, Fingerprint, Numbers, Question, Record, WEIGHT_MAX, Want, Window, pack};
+use gapless_wire::{
+    Answer, Entry, Fingerprint, Loss, LossKind, Numbers, Question, Record, WEIGHT_MAX, Want, Window, pack,
+};
 use rangemap::RangeSet;
 
 use super::{Spool, frame::Frame};
@@ -52,7 +54,7 @@ impl Spool {
         question: &Question,
         mut take: impl FnMut(&Reading, i64, i64) -> bool,
     ) -> io::Result<Range<u64>> {
-        let choice = Choice::new(question);
+        let choice = Choice::new(question, self.losses());
         let (mut rest, mut work) = (question.positions.start..question.positions.end.min(self.ledger.end), 0);
         let mut entered = None;
         while !rest.is_empty() && work < self.allowed(WORK) as u64 {
@@ -93,6 +95,7 @@ impl Spool {
             let (time, number) = (reading.collected_at(), entry.sequence_no);
             let is_chosen = positions.contains(&position)
                 && is_acknowledged(&position)
+                && !choice.is_dropped(entry.device, uplink.epoch, number)
                 && choice.has_times(time, time)
                 && choice.has_numbers(entry.device, uplink.epoch, &(number..number + 1));
             (is_chosen && !take(reading, uplink.epoch, number)).then_some(position)
@@ -114,16 +117,27 @@ impl Spool {
 struct Choice<'a> {
     times: &'a Range<Timestamp>,
     only: BTreeMap<&'a DeviceId, BTreeMap<i64, RangeSet<i64>>>,
+    /// They are still on disk if their eviction was cut short, and are in no set, as acknowledged records are.
+    dropped: BTreeMap<DeviceId, BTreeMap<i64, RangeSet<i64>>>,
 }
 
 impl<'a> Choice<'a> {
-    fn new(question: &'a Question) -> Self {
-        let mut choice = Self { times: &question.times, only: BTreeMap::new() };
+    fn new<'l>(question: &'a Question, losses: impl Iterator<Item = &'l Loss>) -> Self {
+        let mut choice = Self { times: &question.times, only: BTreeMap::new(), dropped: BTreeMap::new() };
         for Numbers { device, epoch, range } in &question.only {
             let numbers = choice.only.entry(device).or_default().entry(*epoch).or_default();
             numbers.extend(Some(range.clone()).filter(|range| !range.is_empty()));
         }
+        for Loss { epoch, device, sequence, .. } in losses.filter(|loss| loss.kind == LossKind::Dropped) {
+            if let Some((device, numbers)) = device.clone().zip(sequence.clone().filter(|range| !range.is_empty())) {
+                choice.dropped.entry(device).or_default().entry(*epoch).or_default().insert(numbers);
+            }
+        }
         choice
+    }
+
+    fn is_dropped(&self, device: &DeviceId, epoch: i64, number: i64) -> bool {
+        self.dropped.get(device).and_then(|epochs| epochs.get(&epoch)).is_some_and(|numbers| numbers.contains(&number))
     }
 
     fn has_times(&self, from: Timestamp, to: Timestamp) -> bool {
