@@ -109,6 +109,10 @@ impl Spool {
         // Not before: a record that is on disk and in no set passes for acknowledged, and reconciliation would want it.
         if !reach.is_empty() && self.ledger.dead.overlaps(&reach) {
             self.ledger.dead.remove(reach);
+            self.unsaved = true;
+        }
+        // Before frames take the room: after a crash, an older ledger would count this segment's records as lost.
+        if self.unsaved {
             self.save_both().ok();
         }
         self.ledger.eras.forget_before(self.log.segments.first().map_or(self.ledger.end, |first| first.first));

@@ -1,4 +1,4 @@
-//! An eviction that a power cut ends at each of its steps.
+//! Evictions that a power cut ends or follows.
 
 use gapless_edge::Policy;
 use gapless_wire::{Question, Want};
@@ -54,4 +54,20 @@ fn dropped_record_never_passes_for_acknowledged() {
     for mut rig in cut_short(Policy::DropOldest, |_| ()) {
         assert_eq!(offered(&mut rig, 0, EACH), 0);
     }
+}
+
+#[test]
+fn eviction_on_a_full_disk_is_on_record_before_its_room_is_used() {
+    let mut rig = Rig::with(limits(256, Policy::Refuse));
+    rig.collect(0..4 * EACH, EACH);
+    rig.drain();
+    // The copy whose sync fails is removed, and others take its room, so the receipts cannot be saved.
+    rig.disk.state().failing_syncs = 1;
+    rig.agent.spool.save().unwrap_err();
+    let bytes = rig.disk.state().bytes();
+    rig.disk.state().bytes_max = Some(bytes);
+    rig.collect(4 * EACH..5 * EACH, EACH);
+    rig.power_cut(seconds(1));
+    rig.drain();
+    assert_eq!((rig.counts().acknowledged, rig.counts().lost), (5 * EACH, 0));
 }
