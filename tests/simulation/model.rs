@@ -10,6 +10,7 @@ use gapless_wire::Counts;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
+    faults::Fault,
     journal::{self, Event, check},
     plant::{GATEWAYS, METER_SOURCE, Sample, index_in, index_of},
     world::kafka::PARTITIONS,
@@ -150,7 +151,14 @@ impl Model {
         let (Counts { acknowledged, dead, .. }, rows, items) = (counts, stored(false), stored(true));
         check!(NoLoss, acknowledged <= rows, "{name} holds {acknowledged} as ACKED, and the store has had {rows}");
         check!(NoLoss, dead <= items, "{name} holds {dead} as DEAD, and quarantine has had {items}");
-        check!(NoLoss, counts.lost == 0, "{name} has lost records from a disk that kept all that was synced");
+        // A full disk may have no room to record an eviction until it is done. A crash just then makes it look like damage.
+        let may_be_unrecorded = journal::has_struck(Fault::DiskFull)
+            && [Fault::PowerCut, Fault::GatewayKilled].into_iter().any(journal::has_struck);
+        check!(
+            NoLoss,
+            counts.lost == 0 || may_be_unrecorded,
+            "{name} has lost records from a disk that kept all that was synced: {counts:?}"
+        );
         let adds_up = counts.balance() && counts.collected == position as u64;
         check!(NoSilence, adds_up, "{name} has collected {position}, and says {counts:?}");
     }

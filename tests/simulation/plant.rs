@@ -29,7 +29,7 @@ pub(crate) struct Sample {
     pub(crate) kind: Kind,
     pub(crate) taken_at: Timestamp,
     pub(crate) sources: Vec<usize>,
-    /// Bytes that do not compress, to fill a spool.
+    /// Characters that hardly compress, to fill a spool.
     padding: usize,
 }
 
@@ -74,7 +74,7 @@ impl Sample {
             Kind::Timeless | Kind::Garbage => String::new(),
         };
         let mut random = fastrand::Rng::with_seed(index as u64);
-        let padding: String = (0..self.padding / 8).map(|_| format!("{:016x}", random.u64(..))).collect();
+        let padding: String = (0..self.padding).map(|_| random.alphanumeric()).collect();
         let json = format!(r#"{{"device":"{}",{time}"values":{{"index":{index},"pad":"x{padding}"}}}}"#, self.device);
         json.as_bytes()[usize::from(self.kind == Kind::Garbage)..].into()
     }

@@ -30,7 +30,7 @@ use crate::{
 /// How long the system may take over each stage of coming to rest.
 const PATIENCE: Duration = Duration::from_secs(180);
 const LAST_FAULT_ENDS_WITHIN: Duration = Duration::from_secs(20);
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub(crate) fn simulate(seed: u64, is_printed: bool) -> Journal {
     // The product draws from the same generator, for its jitter and its ids.
@@ -129,9 +129,14 @@ async fn reconcile(Console { reconciler, .. }: &Console, gateway: &GatewayId) ->
 async fn obeys_a_command(Console { desk, .. }: &Console, gateways: &[GatewayId]) -> Option<()> {
     let devices = gateways.iter().map(|gateway| (name(&format!("{gateway}-0")), Some(gateway.clone())));
     let request = command(devices.collect(), PATIENCE);
-    let id = retry::forever("commands", || desk.send(request.clone())).await.order.id;
+    let give = async || retry::forever("commands", || desk.send(request.clone())).await.order.id;
+    let mut id = give().await;
     until(async || {
         let record = desk.record(id).await.map_err(|error| error.to_string())?;
+        // It went to a memory that the storm had just wiped, or one of the storm's for a set time overtook it.
+        if [State::Unknown, State::Failed].iter().any(|state| !record.devices(Some(*state), 0, 1).is_empty()) {
+            id = give().await;
+        }
         let executed = record.devices(Some(State::Executed), 0, usize::MAX).len();
         if executed == gateways.len() { Ok(()) } else { Err(format!("a new command stays at {:?}", record.summary())) }
     })

@@ -15,14 +15,14 @@ use crate::{
     world::{clock, database::Tables, process::Host},
 };
 
-const STEPS: usize = 40;
+const STEPS: usize = 30;
 const TWO_HOURS_NANOS: i64 = 7_200_000_000_000;
 
 /// Gives the last backup that was taken.
 pub(crate) async fn rage(system: &System) -> Tables {
     // A quick run piles faults on one another, and a slow one lets timers fire between them.
     let step_millis = any(&[60, 300, 300, 1000]);
-    let (padding, mut backup) = (if Fault::SmallSpool.is_on() { 1000 } else { 0 }, Tables::default());
+    let (padding, mut backup) = (if Fault::SmallSpool.is_on() { 1400 } else { 0 }, Tables::default());
     for _ in 0..STEPS {
         match fastrand::u8(..10) {
             0..6 => measure(system, padding),
@@ -45,7 +45,7 @@ pub(crate) async fn rage(system: &System) -> Tables {
 
 fn measure(system: &System, padding: usize) {
     let source = Some(fastrand::usize(..=system.gateways.len())).filter(|source| *source < system.gateways.len());
-    for _ in 0..any(&[1, 1, 2, 4, 12]) {
+    for _ in 0..any(&[1, 1, 2, 4, 10]) {
         system.model.add(Sample::take(source.unwrap_or(METER_SOURCE), padding));
     }
     system.gateways.iter().for_each(|(site, _)| site.bell.notify_one());
@@ -85,36 +85,36 @@ fn outage_of_a_service() -> Duration {
 
 async fn break_a_gateway(system: &System) {
     let (site, host) = any(&system.gateways);
-    if Fault::LinkCut.strikes(15) {
+    if Fault::LinkCut.strikes(11) {
         site.cut.begin(outage_of_a_service());
         site.bell.notify_one();
     }
-    if Fault::LinkCut.strikes(20) {
+    if Fault::LinkCut.strikes(15) {
         system.meter.cut.begin(outage());
         system.meter.bell.notify_one();
     }
-    if Fault::GatewayFrozen.strikes(40) {
+    if Fault::GatewayFrozen.strikes(30) {
         host.process().freeze(outage());
     }
-    if Fault::SyncFails.strikes(15) {
+    if Fault::SyncFails.strikes(11) {
         any(&site.disks()).state().failing_syncs = fastrand::u32(1..3);
     }
-    if Fault::DiskFull.strikes(15) {
+    if Fault::DiskFull.strikes(11) {
         let mut disk = site.spool_disk.state();
         disk.bytes_max = disk.bytes_max.is_none().then(|| disk.bytes() + fastrand::usize(..10_000));
     }
-    if Fault::ClockWrong.strikes(20) {
+    if Fault::ClockWrong.strikes(15) {
         site.state.lock().clock_error_nanos = any(&[0, -clock::START.0, TWO_HOURS_NANOS, -TWO_HOURS_NANOS]);
     }
-    if Fault::CommandMemoryWiped.strikes(40) {
+    if Fault::CommandMemoryWiped.strikes(30) {
         host.process().kill(outage());
         site.command_disk.tamper(|files| files.clear());
     }
-    if Fault::GatewayKilled.strikes(20) {
+    if Fault::GatewayKilled.strikes(15) {
         kill_at_work(system, &site, &host).await;
         site.disks().into_iter().for_each(|disk| disk.state().steps_left = None);
     }
-    if Fault::PowerCut.strikes(20) {
+    if Fault::PowerCut.strikes(15) {
         kill_at_work(system, &site, &host).await;
         site.reboot();
     }
@@ -137,26 +137,26 @@ fn break_the_centre(system: &System, backup: &Tables) {
         (&system.dispatchers[..], Fault::DispatcherKilled, Some(Fault::DispatcherFrozen)),
         (console, Fault::ConsoleKilled, None),
     ] {
-        if killed.strikes(25) {
+        if killed.strikes(18) {
             any(hosts).process().kill(outage());
         }
-        if frozen.is_some_and(|frozen| frozen.strikes(25)) {
+        if frozen.is_some_and(|frozen| frozen.strikes(18)) {
             any(hosts).process().freeze(outage() + Duration::from_secs(1));
         }
     }
-    if Fault::Rebalance.strikes(12) {
+    if Fault::Rebalance.strikes(9) {
         any(&[&centre.consumers, &centre.dispatchers]).rebalance();
     }
-    if Fault::KafkaDown.strikes(40) {
+    if Fault::KafkaDown.strikes(30) {
         centre.kafka.outage.begin(outage_of_a_service());
     }
-    if Fault::StoreDown.strikes(30) {
+    if Fault::StoreDown.strikes(22) {
         centre.database.outage.begin(outage_of_a_service());
     }
-    if Fault::RowsLost.strikes(30) {
+    if Fault::RowsLost.strikes(22) {
         centre.database.lose_rows();
     }
-    if Fault::StoreRestored.strikes(50) {
+    if Fault::StoreRestored.strikes(37) {
         // As the manual says: a checkpoint that is under way could write its offset over the restored one.
         system.consumers.iter().for_each(|consumer| consumer.process().kill(outage()));
         centre.database.restore(backup.clone());

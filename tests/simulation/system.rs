@@ -7,6 +7,7 @@ use gapless_dispatcher::Request;
 use gapless_model::{DeviceId, GatewayId};
 
 use crate::{
+    faults::any,
     model::Model,
     parts::{centre::Centre, gateway, meter::Meter, site::Site},
     plant::GATEWAYS,
@@ -37,9 +38,9 @@ impl System {
             )
         };
         Self {
-            gateways: (0..fastrand::usize(2..=GATEWAYS.len())).map(gateway).collect(),
+            gateways: (0..any(&[2, 2, GATEWAYS.len()])).map(gateway).collect(),
             bridges: hosts(2, &centre, Centre::run_bridge),
-            consumers: hosts(fastrand::usize(2..=3), &centre, Centre::run_consumer),
+            consumers: hosts(any(&[2, 2, 3]), &centre, Centre::run_consumer),
             dispatchers: hosts(2, &centre, Centre::run_dispatcher),
             console: hosts(1, &centre, Centre::run_console).remove(0),
             model,

@@ -9,7 +9,7 @@ use gapless_edge::Policy;
 use gapless_model::{DeviceId, Reading, TimeSource, Timestamp};
 use gapless_service::retry;
 use gapless_store::{CommandLog, Gateways};
-use gapless_wire::{Counts, Loss};
+use gapless_wire::{Counts, Loss, LossKind};
 
 use crate::{
     faults::Fault,
@@ -93,14 +93,16 @@ fn judge_sample(index: usize, found @ Found { sample, rows, items }: &Found) {
 
 /// `counts` and `losses` are what the centre shows of it.
 fn judge_gateway(site: &Site, feed: &[(usize, &Found)], counts: Counts, losses: &[Loss]) {
-    let (gateway, Counts { collected, dead, waiting, dropped, thinned, .. }) = (GATEWAYS[site.source], counts);
+    let (gateway, Counts { collected, dead, waiting, dropped, thinned, lost, .. }) = (GATEWAYS[site.source], counts);
     let absent: Vec<_> = feed.iter().filter(|(_, found)| !found.is_there()).collect();
     let indexes: Vec<_> = absent.iter().map(|(index, _)| index).collect();
-    check!(NoLoss, absent.len() as u64 <= dropped, "{gateway} dropped {dropped}, and the store lacks {indexes:?}");
+    // Nothing damages the disk, so what counts as lost was evicted: once it was stored, or else by the policy.
+    let given_up = dropped + if site.limits.when_full == Policy::DropOldest { lost } else { 0 };
+    check!(NoLoss, absent.len() as u64 <= given_up, "{gateway} gave up {given_up}, and the store lacks {indexes:?}");
 
     let quarantined = feed.iter().filter(|(_, found)| found.items > 0).count() as u64;
     // What was dropped while its receipt was on the way has arrived all the same.
-    let is_true = (collected, waiting) == (feed.len() as u64, 0) && (dead == quarantined || dropped > thinned);
+    let is_true = (collected, waiting) == (feed.len() as u64, 0) && (dead == quarantined || dropped + lost > thinned);
     check!(
         NoSilence,
         is_true && counts.balance(),
@@ -108,10 +110,13 @@ fn judge_gateway(site: &Site, feed: &[(usize, &Found)], counts: Counts, losses: 
         feed.len()
     );
     let named: u64 = losses.iter().map(|loss| loss.count).sum();
-    check!(NoSilence, named == dropped, "{gateway} dropped {dropped}, and its losses name {named}");
+    check!(NoSilence, named == dropped + lost, "{gateway} shows {counts:?}, and its losses name {named}");
     for (index, Found { sample, .. }) in absent {
         let Kind::Timed(time) = sample.kind else { continue };
-        let names = |loss: &Loss| loss.device.as_ref() == Some(&sample.device) && (loss.from..=loss.to).contains(&time);
+        let names = |loss: &Loss| match &loss.device {
+            Some(device) => *device == sample.device && (loss.from..=loss.to).contains(&time),
+            None => loss.kind == LossKind::Lost,
+        };
         check!(NoSilence, losses.iter().any(names), "sample {index} is missing, and no loss of {gateway} names it");
     }
 
@@ -171,8 +176,8 @@ async fn judge_commands(system: &System, store: &Client) {
         // A plain device has to look at the expiry itself, and this one does not.
         let is_in_time = at.is_none_or(|at| ran_at >= at) && (ran_at < *expires_at || *device == name(METER));
         check!(CommandNeverLate, is_in_time, "{id} is for {at:?} to {expires_at}, and ran at {ran_at} on {device}");
-        // Only a gateway refuses a command that reached the dispatcher after one for a later set time had left.
-        if at.is_some() && *device == name(METER) {
+        // A command may reach the dispatcher after one for a later set time has left. Only a gateway's memory stops it.
+        if at.is_some() && (*device == name(METER) || journal::has_struck(Fault::CommandMemoryWiped)) {
             continue;
         }
         let turn = (at.unwrap_or(id.0).max(id.0), id);
