@@ -41,6 +41,22 @@ lint: lint-web lint-analysis
 	$(PYTHON_TOOLS)/ruff format --check tests/clients
 	$(PYTHON_TOOLS)/mypy --config-file tests/clients/pyproject.toml tests/clients
 
+.PHONY: simulation sabotage lint-sabotage
+lint: lint-sabotage
+
+# SEEDS=N runs so many seeds. SEED=N starts from that one and, with no SEEDS, prints what happens in it.
+simulation:
+	$(if $(SEED),SIM_SEED=$(SEED)) SIM_SEEDS=$(or $(SEEDS),$(if $(SEED),1,10000)) \
+	cargo test --locked --profile quick --package gapless-simulation -- --nocapture the_promises_hold
+
+sabotage:
+	tests/sabotage/run.sh
+
+lint-sabotage:
+	tests/servers/fetch.sh python
+	$(PYTHON_TOOLS)/shellcheck tests/sabotage/run.sh
+	for patch in tests/sabotage/*.patch; do git apply --check $$patch || exit; done
+
 .PHONY: lint-frames
 lint: lint-frames
 
