@@ -34,6 +34,9 @@ const BUSY_FOR: Duration = Duration::from_secs(1);
 /// While a command runs, it is asked about this often at least, and at most.
 const ASK_EVERY: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(1));
 const IDLE_PEERS_KEPT_FOR: Duration = Duration::from_secs(3600);
+/// Two dispatchers sent it to different memories, so neither may be asked. No peer has this one, so the job ends as
+/// unknown once its peer is heard. With none, it would be awaited, and hold up its lane until it expired.
+const SEVERAL_MEMORIES: u64 = u64::MAX;
 
 /// The most that one peer is sent. The rate in force follows its round trips and losses.
 #[derive(Clone, Copy, Debug)]
@@ -252,9 +255,10 @@ impl Scheduler {
 fn sendings(steps: &[Step]) -> BTreeMap<u32, (Option<u64>, &Step)> {
     let mut sendings = BTreeMap::new();
     for step in steps.iter().filter(|step| step.state == State::Sent) {
-        // Two dispatchers that sent it to different memories leave none that may be asked.
         let (memory, _) = sendings.entry(step.target).or_insert((step.memory, step));
-        memory.take_if(|memory| Some(*memory) != step.memory);
+        if *memory != step.memory {
+            *memory = memory.and(step.memory).and(Some(SEVERAL_MEMORIES));
+        }
     }
     sendings
 }

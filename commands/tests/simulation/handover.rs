@@ -1,6 +1,6 @@
 //! A dispatcher that wakes after another has taken over from it.
 
-use gapless_commands::{CommandId, Entry, State, scheduler::Limits};
+use gapless_commands::{CommandId, Entry, State, Step, scheduler::Limits};
 
 use crate::world::{World, ms};
 
@@ -41,4 +41,16 @@ fn late_dispatcher_does_not_send_again_to_a_gateway_that_has_lost_its_memory() {
     world.start("site");
     world.run(ms(30_000));
     assert_eq!((world.state(id), world.runs.len()), (State::Unknown, 1));
+}
+
+#[test]
+fn command_that_went_to_two_memories_holds_up_no_other() {
+    let (mut world, id) = sent_behind_its_back(3_600_000);
+    let to_former_memory = Step { target: 0, state: State::Sent, at: world.now, detail: "".into(), memory: Some(7) };
+    world.steps.get_mut(&id).unwrap().push(to_former_memory);
+    world.start("site");
+    world.restart_dispatcher();
+    let next = world.send("site", 0..1, |_| ());
+    world.run(ms(30_000));
+    assert_eq!((world.state(id), world.state(next), world.runs.len()), (State::Unknown, State::Executed, 2));
 }

@@ -64,9 +64,9 @@ pub(crate) struct World {
     pub(crate) runs: Vec<(Timestamp, JobId)>,
     /// Every message that left the centre.
     pub(crate) sent: Vec<(Timestamp, Outgoing)>,
+    pub(crate) steps: BTreeMap<CommandId, Vec<Step>>,
     settings: Settings,
     log: Vec<(Timestamp, Entry)>,
-    steps: BTreeMap<CommandId, Vec<Step>>,
     events: BTreeMap<(Timestamp, u64), (DeviceId, Event)>,
     serial: u64,
 }
