@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
+comma := ,
 
-, := ,
 SERVERS := tests/servers/servers.sh
 PYTHON_TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gapless/python/bin
 BROWSER_TOOLS := $(PYTHON_TOOLS)/../../browser/bin
@@ -11,7 +11,8 @@ JAVASCRIPT_TOOLS := $(PYTHON_TOOLS)/../../javascript/node_modules/.bin
 # Runs the second argument on a fresh set of servers at the first argument's offset, and stops them however it ends.
 with_servers = export SERVERS_OFFSET=$(1); $(SERVERS) wipe; trap '$(SERVERS) wipe' EXIT; trap 'exit 130' INT TERM; $(2)
 
-.PHONY: run drill soak drill-build test test-opcua lint bench servers servers-stop dist deb
+.PHONY: run test test-opcua test-browser test-analysis lint lint-frames lint-web lint-analysis lint-sabotage
+.PHONY: drill soak drill-build simulation sabotage bench dist deb servers servers-stop
 
 # With no Kafka and no CQL in it, this build needs only Rust and a C compiler. It has a directory of its own, so that it
 # never replaces a full binary.
@@ -35,7 +36,7 @@ test-opcua:
 	cargo clippy $(OPCUA) --all-targets -- -D warnings
 	cargo test $(OPCUA) -- --include-ignored opcua manual
 
-lint: lint-web lint-analysis
+lint: lint-web lint-analysis lint-frames lint-sabotage
 	tests/servers/fetch.sh build-tools python
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 $(wildcard lib/*/fuzz/fuzz_targets/*.rs)
@@ -46,8 +47,18 @@ lint: lint-web lint-analysis
 	$(PYTHON_TOOLS)/ruff format --check tests/clients
 	$(PYTHON_TOOLS)/mypy --config-file tests/clients/pyproject.toml tests/clients
 
-.PHONY: lint-frames
-lint: lint-frames
+# SEEDS=N runs so many seeds. SEED=N starts from that one and, with no SEEDS, prints what happens in it.
+simulation:
+	$(if $(SEED),SIM_SEED=$(SEED)) SIM_SEEDS=$(or $(SEEDS),$(if $(SEED),1,10000)) \
+	cargo test --locked --profile quick --package gapless-simulation -- --nocapture the_promises_hold
+
+sabotage:
+	tests/sabotage/run.sh
+
+lint-sabotage:
+	tests/servers/fetch.sh python
+	$(PYTHON_TOOLS)/shellcheck tests/sabotage/run.sh
+	for patch in tests/sabotage/*.patch; do git apply --check $$patch || exit; done
 
 # The example device in C, and the codec as a Cortex-M has it: with no standard library. Rust that came without rustup
 # may lack that target.
@@ -58,8 +69,6 @@ lint-frames:
 	$(C_TOOLS)/clang-tidy --quiet examples/frames/*.c -- -std=c11 -D_POSIX_C_SOURCE=200809L
 	if rustup target add thumbv7em-none-eabi; then cargo build --locked --package gapless-frames --target thumbv7em-none-eabi; \
 	else echo "skipped: the build for Cortex-M, since rustup did not give its target" >&2; fi
-
-.PHONY: lint-web test-browser
 
 lint-web:
 	tests/servers/fetch.sh python browser javascript
@@ -72,8 +81,6 @@ lint-web:
 test-browser:
 	tests/servers/fetch.sh chromium browser
 	$(BROWSER_TOOLS)/pytest -q -p no:cacheprovider tests/browser
-
-.PHONY: lint-analysis test-analysis
 
 lint-analysis:
 	tests/servers/fetch.sh python analysis
@@ -91,7 +98,7 @@ drill: DRILL := target/release/gapless drill --scratch target/drill
 drill: drill-build
 	$(DRILL) --output target/drill/standalone.json
 	$(call with_servers,20000,$(SERVERS) start kafka1 kafka2 kafka3 cassandra registry && \
-		$(DRILL) --output target/drill/cluster.json --kafka 127.0.0.1:29102$(,)127.0.0.1:29104$(,)127.0.0.1:29106 \
+		$(DRILL) --output target/drill/cluster.json --kafka 127.0.0.1:29102$(comma)127.0.0.1:29104$(comma)127.0.0.1:29106 \
 		--scylla $(or $(CQL),127.0.0.1:29042) --registry http://127.0.0.1:28085/apis/ccompat/v6 \
 		--kill-broker '$(SERVERS) kill kafka$$BROKER_ID')
 

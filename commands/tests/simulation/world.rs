@@ -64,9 +64,9 @@ pub(crate) struct World {
     pub(crate) runs: Vec<(Timestamp, JobId)>,
     /// Every message that left the centre.
     pub(crate) sent: Vec<(Timestamp, Outgoing)>,
+    pub(crate) steps: BTreeMap<CommandId, Vec<Step>>,
     settings: Settings,
     log: Vec<(Timestamp, Entry)>,
-    steps: BTreeMap<CommandId, Vec<Step>>,
     events: BTreeMap<(Timestamp, u64), (DeviceId, Event)>,
     serial: u64,
 }
@@ -120,6 +120,13 @@ impl World {
     pub(crate) fn reconnect(&mut self, gateway: &str) {
         let uptime = self.now.since(self.gateway(gateway).booted_at);
         self.gateway(gateway).executor.iter_mut().for_each(|executor| executor.handle_connected(uptime));
+    }
+
+    /// Another dispatcher takes over. The one that is given back knows nothing of that.
+    pub(crate) fn freeze_dispatcher(&mut self) -> Dispatcher {
+        let frozen = std::mem::replace(&mut self.dispatcher, Dispatcher::new(self.settings.clone()));
+        self.restart_dispatcher();
+        frozen
     }
 
     pub(crate) fn restart_dispatcher(&mut self) {
@@ -225,6 +232,9 @@ impl World {
     }
 
     fn turn_dispatcher(&mut self) {
+        for id in self.dispatcher.scheduler.take_doubted() {
+            self.dispatcher.scheduler.handle_steps(id, self.steps.get(&id).map_or(&[], |steps| steps));
+        }
         let outgoing: Vec<_> = std::iter::from_fn(|| self.dispatcher.poll_transmit(self.now)).collect();
         for (id, step) in self.dispatcher.scheduler.take_steps() {
             if self.random.f64() < self.faults.dispatcher_deaths {
