@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use gapless_commands::JobId;
+use gapless_commands::{CommandId, JobId};
 use gapless_model::{Batch, DeviceId, EventId, Quarantined, Reading, Timestamp};
 use gapless_store::KeyRun;
 use gapless_wire::Counts;
@@ -33,6 +33,8 @@ pub(crate) struct State {
     pub(crate) fates: Vec<Fate>,
     /// Each source's samples, in order.
     pub(crate) feeds: [Vec<usize>; METER_SOURCE + 1],
+    /// The storm's commands that the console said it had taken.
+    pub(crate) confirmed_commands: BTreeSet<CommandId>,
     /// Every command that a device was given.
     pub(crate) runs: Vec<(Timestamp, JobId)>,
     /// Each partition's records. A heartbeat is none.

@@ -64,8 +64,10 @@ fn operate(system: &System, Console { process, desk, reconciler }: Console) {
     request.priority = any(&[Priority::L1, Priority::L2, Priority::L2]);
     request.at = (fastrand::u8(..8) == 0).then(|| Timestamp::now().plus(up_to(3000)));
     request.stages = if request.devices.len() > 1 && fastrand::u8(..4) == 0 { vec![50.0] } else { vec![] };
+    let model = system.model.clone();
     process.spawn(async move {
         let Ok(record) = desk.send(request).await else { return };
+        model.state().confirmed_commands.insert(record.order.id);
         journal::note(Event::CommandGiven, (record.order.id.0, record.order.expires_at));
         if fastrand::u8(..6) == 0 {
             sleep(up_to(any(&[20, 2000]))).await;

@@ -176,8 +176,10 @@ async fn judge_commands(system: &System, store: &Client) {
         // A plain device has to look at the expiry itself, and this one does not.
         let is_in_time = at.is_none_or(|at| ran_at >= at) && (ran_at < *expires_at || *device == name(METER));
         check!(CommandNeverLate, is_in_time, "{id} is for {at:?} to {expires_at}, and ran at {ran_at} on {device}");
-        // A command may reach the dispatcher after one for a later set time has left. Only a gateway's memory stops it.
-        if at.is_some() && (*device == name(METER) || journal::has_struck(Fault::CommandMemoryWiped)) {
+        // A set time, or a console that dies as it writes, may let one command overtake another on the way to the
+        // dispatcher. Only a gateway's memory stops the overtaken one.
+        let may_race = at.is_some() || !system.model.state().confirmed_commands.contains(&id);
+        if may_race && (*device == name(METER) || journal::has_struck(Fault::CommandMemoryWiped)) {
             continue;
         }
         let turn = (at.unwrap_or(id.0).max(id.0), id);
