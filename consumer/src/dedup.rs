@@ -61,6 +61,7 @@ impl Dedup {
 
     pub(crate) fn screen(&mut self, batch: &Batch, trust: Trust, now: Timestamp) -> Screening {
         self.runs.count(batch.len(), now);
+        self.memory.earn(batch.readings.len());
         let (mut verdicts, mut suspects) = (Vec::with_capacity(batch.readings.len()), vec![]);
         let maybes = self.filter(batch);
         for (place, (reading, maybe)) in batch.readings.iter().zip(maybes).enumerate() {

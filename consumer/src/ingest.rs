@@ -59,14 +59,17 @@ impl Ingest {
         counter!("gapless_readings_retracted_total").increment(retracted as u64);
         let mut screening = self.dedup.screen(&batch, trust, now);
         counter!("gapless_dedup_suspects_total").increment(screening.suspected as u64);
-        counter!("gapless_dedup_key_loads_total").increment(screening.wanted.len() as u64);
+
         let (store, ids_max) = (self.store.clone(), self.dedup.memory.window_keys_max);
         let load = move |(window, suspects)| {
             let store = store.clone();
             async move { (suspects, retry::forever("store", || store.keys(&window, ids_max)).await) }
         };
-        let mut loads = stream::iter(screening.wanted).map(load).buffered(LOADS_AT_ONCE);
+        let memory = self.dedup.memory.clone();
+        let affordable = screening.wanted.into_iter().take_while(move |_| memory.may_load());
+        let mut loads = stream::iter(affordable).map(load).buffered(LOADS_AT_ONCE);
         while let Some((suspects, runs)) = loads.next().await {
+            counter!("gapless_dedup_key_loads_total").increment(1);
             self.dedup.handle_keys(&batch, &suspects, runs, &mut screening.verdicts);
         }
         let mut verdicts = screening.verdicts.iter();

@@ -14,6 +14,11 @@ use parking_lot::{Mutex, RwLock};
 const ENTRY_BYTES: usize = 400;
 /// One window may take this share of the cache; of a larger one, only a part is kept.
 const WINDOW_SHARE: usize = 8;
+/// What a key takes in the cache.
+const KEY_BYTES: usize = 20;
+/// Each reading pays for loading this many keys, which costs about a tenth of writing it. A backlog of fast devices
+/// outgrows the cache, and would otherwise load whole hours of keys over and over to spare a few writes.
+const KEYS_LOADED_A_READING: i64 = 4;
 
 /// The `[dedup]` table of the configuration.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
@@ -72,6 +77,8 @@ pub struct Memory {
     pub(crate) filter: Mutex<Filter>,
     cache: Cache<Window, KeySet>,
     pub(crate) window_keys_max: usize,
+    /// How many more keys may be loaded: at most what the cache holds, and below zero after a load that overdrew it.
+    loadable: Mutex<i64>,
     pub(crate) retractions: crate::retractions::Retractions,
 }
 
@@ -94,7 +101,9 @@ impl Memory {
         let cache = Cache::builder()
             .eviction_policy(EvictionPolicy::lru())
             .max_capacity(bytes as u64)
-            .weigher(|_, keys: &KeySet| (ENTRY_BYTES + keys.read().capacity() * 20).try_into().unwrap_or(u32::MAX))
+            .weigher(|_, keys: &KeySet| {
+                (ENTRY_BYTES + keys.read().capacity() * KEY_BYTES).try_into().unwrap_or(u32::MAX)
+            })
             .time_to_live(settings.cache_time.min(Duration::from_secs(365 * 24 * 3600)))
             .build();
         let filter = Mutex::new(Filter { current: bloom()?, previous: bloom()?, room: keys, settings, generation: 0 });
@@ -102,7 +111,8 @@ impl Memory {
             filter,
             cache,
             retractions: Default::default(),
-            window_keys_max: bytes / WINDOW_SHARE / 20,
+            window_keys_max: bytes / WINDOW_SHARE / KEY_BYTES,
+            loadable: Mutex::new((bytes / KEY_BYTES) as i64),
         }))
     }
 
@@ -110,9 +120,22 @@ impl Memory {
         self.cache.get(window)
     }
 
+    /// So many readings have come.
+    pub(crate) fn earn(&self, readings: usize) {
+        let mut loadable = self.loadable.lock();
+        *loadable =
+            (*loadable + KEYS_LOADED_A_READING * readings as i64).min((self.window_keys_max * WINDOW_SHARE) as i64);
+    }
+
+    /// If not, a suspect is written as if it were new.
+    pub(crate) fn may_load(&self) -> bool {
+        *self.loadable.lock() >= 0
+    }
+
     /// Caches what the key table holds for a window.
     pub(crate) fn load(&self, window: Window, runs: Vec<KeyRun>) -> KeySet {
-        let keys = runs.into_iter().flat_map(|run| run.ids).take(self.window_keys_max).collect();
+        let keys: HashSet<_> = runs.into_iter().flat_map(|run| run.ids).take(self.window_keys_max).collect();
+        *self.loadable.lock() -= keys.len() as i64;
         let keys = Arc::new(RwLock::new(keys));
         self.cache.insert(window, keys.clone());
         keys

@@ -88,3 +88,34 @@ async fn replay_writes_what_dedup_would_drop_and_keys_wait_until_they_are_cheap(
     assert!(ingest.keys_are_due(after(1500)));
     Ok(())
 }
+
+#[tokio::test]
+async fn backlog_that_outgrows_the_cache_loads_only_the_keys_that_its_readings_pay_for() -> Result<(), Box<dyn Error>> {
+    const DEVICES: u64 = 100;
+    let directory = tempfile::tempdir()?;
+    let store = Arc::new(SqliteStore::create(directory.path(), &Default::default())?);
+    let batch = |millis: std::ops::Range<u64>| {
+        let reading = |number: u64| {
+            let (device, time) = (format!("d{}", number % DEVICES), NOON.plus(Duration::from_millis(number / DEVICES)));
+            Reading::new(device.parse()?, time, vec![Field::good("v", Value::Number(1.0))], None, NOW)
+        };
+        let readings = (DEVICES * millis.start..DEVICES * millis.end).map(reading).collect::<Result<_, Refusal>>()?;
+        Ok::<_, Refusal>(Batch { readings, ..Batch::default() })
+    };
+    // The cache holds about 52,000 keys, and the hour has 100,000.
+    let settings = DedupSettings { cache_megabytes: 1, ..Default::default() };
+    let mut ingest = Ingest::new(store.clone(), Memory::new(settings)?, &[]);
+    ingest.write(batch(0..1000)?, Trust::Memory, NOW).await;
+    ingest.write_keys(NOW).await;
+
+    // Only a load finds these duplicates, so each that is written again is a load that was spared.
+    let written_again = ingest.write(batch(0..1)?, Trust::Memory, NOW).await;
+    assert!((10..50).contains(&written_again), "{written_again}");
+    let rows = gapless_store::readings(&*store, &"d99".parse()?, Timestamp::MIN..Timestamp::MAX).try_concat().await?;
+    assert_eq!(rows.len(), 1000);
+
+    ingest.write(batch(1000..1200)?, Trust::Memory, NOW).await;
+    let last_device = Batch { readings: batch(1..2)?.readings.split_off(99), ..Batch::default() };
+    assert_eq!(ingest.write(last_device, Trust::Memory, NOW).await, 0, "loads go on once they are paid for");
+    Ok(())
+}

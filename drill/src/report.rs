@@ -88,7 +88,7 @@ pub struct Step {
 pub struct Usage {
     /// Which process.
     pub process: String,
-    /// `memory_mb`, `descriptors` or `spool_mb`.
+    /// `memory_mb`, `descriptors`, `spool_mb`, or `backlog_mb` for the part of a spool that has no receipt.
     pub of: &'static str,
     /// The median in each third of the run.
     pub medians: [f64; 3],

@@ -96,7 +96,7 @@ impl Stage<'_> {
     }
 
     /// Compares the store with the records until they agree or stop drawing nearer. Kafka may hold the last readings for
-    /// a moment.
+    /// a moment. A gateway that still holds some has already had its time.
     pub(crate) async fn compare(&self, centre: &Centre, records: &[Record], is_damaged: bool) -> anyhow::Result<()> {
         let (mut stored, mut deadline) = (0, Instant::now() + self.plan.patience);
         loop {
@@ -108,7 +108,7 @@ impl Stage<'_> {
                 deadline = Instant::now() + self.plan.patience;
             }
             let findings = tally.findings(is_damaged);
-            if findings.is_empty() || Instant::now() > deadline {
+            if findings.is_empty() || tally.equation.waiting > 0 || Instant::now() > deadline {
                 let equation = Equation { duplicates_received: centre.duplicates().await, ..tally.equation };
                 let mut notes = self.notes.lock();
                 notes.equation = Some(equation);

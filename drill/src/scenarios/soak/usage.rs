@@ -40,6 +40,8 @@ impl<'a> Watch<'a> {
                 let files = fs::read_dir(gateway.spool()).into_iter().flatten().flatten();
                 let bytes: u64 = files.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
                 add(&gateway.process, "spool_mb", Some(bytes as f64 / 1e6));
+                let unconfirmed = gateway.process.metric("gapless_edge_spool_unconfirmed_bytes").await;
+                add(&gateway.process, "backlog_mb", Some(unconfirmed as f64 / 1e6));
             }
             tokio::time::sleep(SAMPLE_EVERY).await;
         }
