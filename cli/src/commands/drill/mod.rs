@@ -10,9 +10,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use gapless_drill::{Plan, Report, Run, SCENARIOS, Usage, Verdict};
+use futures::future::select_all;
+use gapless_drill::{Plan, Report, Run, SCENARIOS, Scenario, Usage, Verdict};
 use gapless_model::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -57,7 +58,7 @@ pub(crate) struct Args {
     servers: cluster::Args,
 }
 
-#[cfg_attr(not(feature = "cluster"), expect(unused_variables, reason = "the file only says how to reach servers"))]
+#[cfg_attr(not(feature = "cluster"), expect(unused_variables, unused_mut, reason = "they serve only for a cluster"))]
 pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Result<Outcome> {
     let (from, gapless) = (Timestamp::now(), std::env::current_exe()?);
     let edge = args.edge.unwrap_or_else(|| gapless.with_file_name("gapless-edge"));
@@ -72,7 +73,8 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
     let (output, mut file) = Output::open(Some(path.clone()))?;
     let cannot = || format!("cannot write in {}; --scratch chooses another directory", args.scratch.display());
     let scratch = tempfile::Builder::new().prefix("gapless-drill-").tempdir_in(&args.scratch).with_context(cannot)?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut signals =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
     #[cfg(feature = "cluster")]
     let servers = args.servers.connect(config, &mut on).await?;
     let plan = Plan {
@@ -91,9 +93,10 @@ pub(super) async fn run(args: Args, config: &Config, json: bool) -> anyhow::Resu
         watcher: Box::new(|step| eprintln!("  {}  {}", jiff::Timestamp::from(step.at).strftime("%T"), step.what)),
     };
     let played = tokio::select! {
-        runs = play(&plan, &args.scenario, json) => runs.map_err(anyhow::Error::from),
-        _ = async { tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () } } => {
-            Err(anyhow::anyhow!("the drill was interrupted, and has no verdict"))
+        // As an I/O error, a closed pipe would pass for success.
+        runs = play(&plan, &args.scenario, json) => runs.map_err(|error| anyhow!("cannot print the outcome: {error}")),
+        _ = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => {
+            Err(anyhow!("the drill was interrupted, and has no verdict"))
         }
     };
     #[cfg(feature = "cluster")]
@@ -128,13 +131,15 @@ fn version_of(edge: &Path) -> anyhow::Result<String> {
 
 async fn play(plan: &Plan, named: &[String], json: bool) -> io::Result<Vec<Run>> {
     let mut runs = vec![];
-    for scenario in SCENARIOS {
-        if if named.is_empty() { scenario.is_usual() } else { named.iter().any(|name| name == scenario.name) } {
-            eprintln!("{}. {}.", scenario.name, scenario.about);
-            let run = scenario.run(plan).await;
-            if json { print::json_line(&mut io::stdout(), &run) } else { describe(&mut io::stdout(), &run) }?;
-            runs.push(run);
-        }
+    let is_chosen = |scenario: &&Scenario| match named {
+        [] => scenario.is_usual(),
+        _ => named.iter().any(|name| name == scenario.name),
+    };
+    for scenario in SCENARIOS.iter().filter(is_chosen) {
+        eprintln!("{}. {}.", scenario.name, scenario.about);
+        let run = scenario.run(plan).await;
+        if json { print::json_line(&mut io::stdout(), &run) } else { describe(&mut io::stdout(), &run) }?;
+        runs.push(run);
     }
     Ok(runs)
 }
