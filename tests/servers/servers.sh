@@ -37,10 +37,11 @@ birth() {
 }
 
 start_kafka() {
-    local id=${name#kafka} replicas=1 quorum=controller.quorum.bootstrap.servers=127.0.0.1:$((port + 1)) alone=(--standalone)
+    local id=${name#kafka} replicas=1 quorum=controller.quorum.bootstrap.servers=127.0.0.1:$((port + 1)) alone=(--standalone) voter
     if [[ $id ]]; then
-        replicas=3 alone=()
-        quorum=controller.quorum.voters=$(for id in 1 2 3; do echo "$id@127.0.0.1:$((ports[kafka$id] + offset + 1))"; done | paste -sd,)
+        replicas=3 alone=() quorum=controller.quorum.voters=
+        for voter in kafka{1,2,3}; do quorum+=${voter#kafka}@127.0.0.1:$((ports[$voter] + offset + 1)),; done
+        quorum=${quorum%,}
     fi
     cat >server.properties <<END
 process.roles=broker,controller
