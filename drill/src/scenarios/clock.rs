@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::{
     faults::{Carries, Proxy},
     record::Record,
-    stage::{Centre, Layout, Stage},
+    stage::{Centre, Layout, Stage, broker_url},
 };
 
 const READINGS_A_STRETCH: u64 = 50;
@@ -51,7 +51,7 @@ impl Gateway {
         let (name, now) = (stage.name("gateway"), Now::read());
         let start = Start { gateway: name.parse()?, epoch: fastrand::i64(1..), boot: 1 };
         let spool = Spool::open(Box::new(Folder::create(&stage.path("spool"))?), Limits::default())?;
-        let url = format!("mqtt://{}", proxy.address()).parse().map_err(anyhow::Error::msg)?;
+        let url = broker_url(proxy.address())?;
         Ok(Self {
             agent: Agent::start(spool, &start, Backfill::default(), Now { wall: Timestamp(0), ..now }),
             link: Link::start(url, start.gateway),

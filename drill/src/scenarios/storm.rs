@@ -8,7 +8,7 @@ use gapless_model::{Reading, Timestamp};
 use crate::{
     faults::{Carries, Proxy},
     record::Record,
-    stage::{Centre, Layout, Needs, Stage},
+    stage::{Centre, Layout, Needs, Stage, broker_url},
 };
 
 const GATEWAYS: usize = 500;
@@ -38,7 +38,7 @@ pub(super) async fn reconnect(stage: &Stage<'_>) -> Result<()> {
 
 async fn with_backlog(stage: &Stage<'_>, number: usize, link: &Proxy) -> Result<(Edge, Record)> {
     let name = stage.name(&number.to_string());
-    let url = format!("mqtt://{}", link.address()).parse().map_err(anyhow::Error::msg)?;
+    let url = broker_url(link.address())?;
     let limits = Limits { size_max: bytesize::ByteSize::mib(1), ..Limits::default() };
     let edge = Edge::start(Settings { limits, ..Settings::new(&name, stage.path(&number.to_string()), url) }).await?;
     let mut record = Record { gateway: Some(name.clone()), offered: BACKLOG.into(), ..Record::new(name, 1, 1) };

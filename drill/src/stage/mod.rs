@@ -6,10 +6,11 @@ mod process;
 mod site;
 mod source;
 
-use std::{io, path::PathBuf, time::Duration};
+use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::bail;
 use gapless_model::Timestamp;
+use gapless_mqtt::BrokerUrl;
 use parking_lot::Mutex;
 use tokio::{
     net::TcpSocket,
@@ -28,16 +29,9 @@ use crate::{Cluster, Equation, Plan, Step, Usage, record::Record, tally::Tally};
 const POLL: Duration = Duration::from_millis(100);
 
 /// A scenario needs what is not here.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("it needs {0}")]
 pub(crate) struct Needs(pub(crate) &'static str);
-
-impl std::fmt::Display for Needs {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "it needs {}", self.0)
-    }
-}
-
-impl std::error::Error for Needs {}
 
 /// What a scenario has come to so far.
 #[derive(Default)]
@@ -126,4 +120,8 @@ pub(crate) fn free_port() -> io::Result<TcpSocket> {
     socket.bind(([127, 0, 0, 1], 0).into())?;
     socket.set_reuseaddr(true)?;
     Ok(socket)
+}
+
+pub(crate) fn broker_url(address: SocketAddr) -> anyhow::Result<BrokerUrl> {
+    format!("mqtt://{address}").parse().map_err(anyhow::Error::msg)
 }

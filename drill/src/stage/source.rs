@@ -13,7 +13,7 @@ use gapless_mqtt::{ClientOptions, Publisher};
 use tokio::time::{Instant, sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::Stage;
+use super::{Stage, broker_url};
 use crate::record::Record;
 
 const TOPIC: &str = "gapless/readings";
@@ -36,7 +36,7 @@ pub(crate) struct Source {
 impl Source {
     /// Publishes each of the record's readings once it is due, so many in a message.
     pub(crate) async fn start(record: Record, per_message: u64, to: SocketAddr) -> anyhow::Result<Self> {
-        let url = format!("mqtt://{to}").parse().map_err(anyhow::Error::msg)?;
+        let url = broker_url(to)?;
         let publisher = Publisher::connect(ClientOptions::passing(url, "drill"), WINDOW).await?;
         let progress = Arc::<Progress>::default();
         let task = tokio::spawn(publish(publisher, record.clone(), per_message, progress.clone()));

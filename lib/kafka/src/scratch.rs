@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use rdkafka::{Offset, TopicPartitionList, admin::AdminOptions};
 
-use crate::{Error, KINDS, KafkaSettings, PATIENCE, blocking, topics::Admin};
+use crate::{Error, KafkaSettings, PATIENCE, blocking, topics::Admin};
 
 /// Acts on topics whose records nobody needs.
 pub struct Scratch {
@@ -53,11 +53,10 @@ impl Scratch {
             downlink_topic,
             ..self.settings.clone()
         };
-        let topics: Vec<_> = KINDS.iter().map(|kind| own.topic_of(*kind)).chain([own.downlink_topic()]).collect();
+        let topics = own.topics();
         let names: Vec<_> = topics.iter().map(String::as_str).collect();
-        let refusals = self.admin.delete_topics(&names, &options()).await?.into_iter().filter_map(Result::err);
-        match refusals.into_iter().find(|(_, code)| *code != rdkafka::error::RDKafkaErrorCode::UnknownTopicOrPartition)
-        {
+        let mut refusals = self.admin.delete_topics(&names, &options()).await?.into_iter().filter_map(Result::err);
+        match refusals.find(|(_, code)| *code != rdkafka::error::RDKafkaErrorCode::UnknownTopicOrPartition) {
             Some((topic, code)) => Err(Error::Unusable(format!("cannot remove the topic {topic}: {code}"))),
             None => Ok(()),
         }

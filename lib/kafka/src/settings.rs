@@ -118,6 +118,11 @@ impl KafkaSettings {
         self.downlink_topic.clone().unwrap_or_else(|| format!("{}.downlink", self.topic))
     }
 
+    /// Every topic of the pipeline, once each.
+    pub(crate) fn topics(&self) -> BTreeSet<String> {
+        KINDS.iter().map(|kind| self.topic_of(*kind)).chain([self.downlink_topic()]).collect()
+    }
+
     /// Finds a wrong setting before any server is waited for.
     pub fn check(&self) -> Result<(), Error> {
         self.client_config()?.create_native_config()?;
@@ -126,9 +131,7 @@ impl KafkaSettings {
 
     /// One set for producers and consumers alike; each takes what concerns it.
     pub(crate) fn client_config(&self) -> Result<ClientConfig, Error> {
-        let topics: BTreeSet<_> =
-            KINDS.iter().map(|kind| self.topic_of(*kind)).chain([self.downlink_topic()]).collect();
-        if topics.len() <= KINDS.len() {
+        if self.topics().len() <= KINDS.len() {
             let names = "kafka.topic, kafka.quarantine_topic, kafka.heartbeat_topic and kafka.downlink_topic";
             return Err(Error::Unusable(format!("{names} must differ")));
         }
